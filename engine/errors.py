@@ -1,0 +1,29 @@
+"""Errors whose message is meant for the user, with the exit status that each stands for."""
+
+import re
+
+# Greedy up to the last "@" of the word, because passwords hold "@", "#" and "/" unescaped.
+_CREDENTIALS = re.compile(r"(?<=://)\S*@")
+
+
+class RunError(Exception):
+    """The run failed for a cause that the message names. Shown without a traceback."""
+
+    exit_status = 1
+
+
+class UsageError(RunError):
+    """The graph or the arguments are wrong."""
+
+    exit_status = 2
+
+
+class OutputClosedError(RunError):
+    """Whoever read the output has gone, as after `| head`. The run stops quietly."""
+
+    exit_status = 0
+
+
+def without_credentials(text: str) -> str:
+    """Drop `user:password@` from every URL in `text`."""
+    return _CREDENTIALS.sub("", text)

@@ -1,0 +1,147 @@
+"""The node contract. A node is a plain object that sees no socket, thread or clock, so a test calls it directly."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, dataclass_transform
+
+from pydantic import ConfigDict
+
+from rppg_engine.engine.message import Payload, Skip, Tick
+from rppg_engine.engine.shedding import Shed
+
+
+@dataclass_transform(kw_only_default=True)
+class Node:
+    """One step of a graph, written for one source and, behind a keyed output, for one key.
+
+    Annotated class attributes are its parameters, validated by pydantic; the string under each is its help.
+    Raise ValueError in `__post_init__` to refuse a combination. A `Path` in a graph file is relative to that file.
+
+    The annotations of `process` are its ports:
+
+    - `name: T` is an input. When it holds a `Skip`, the node is not called and the skip passes on.
+    - `name: T | Skip` receives skips too. `name: T | None = None` may be left unconnected.
+    - `name: Keyed[T | Skip]` receives all keys at once. Otherwise each key has a node of its own,
+      made when the key appears and closed when it leaves.
+    - `tick: Tick` is no port: it tells the source and the media time.
+    - The return type is the output, named after it in snake case: `HeartRate` gives `heart_rate`.
+      Return a `Skip` to say why there is no value, or a `Keyed` to split the stream.
+
+    Calls: `open`, `reset`, then `process` once a tick, with `reset` again at each new epoch; `finish` when the
+    stream has ended; `close` always, also after a failure. Raise `RunError` for a cause that the user can fix.
+    """
+
+    __pydantic_config__: ClassVar[ConfigDict] = ConfigDict(extra="forbid", allow_inf_nan=False)
+    process: ClassVar[Callable[..., Any]]
+
+    def __init_subclass__(cls) -> None:
+        dataclass(kw_only=True, eq=False, repr=False)(cls)
+
+    def open(self) -> None:
+        """Acquire models and files. A keyed node is opened once per key, so cache what is slow to load."""
+
+    def reset(self) -> None:
+        """Forget the stream so far."""
+
+    def finish(self, complete: bool) -> None:
+        """The stream has ended: at its true end if `complete`, otherwise it broke or the run was stopped."""
+
+    def close(self) -> None:
+        """Release what `open` acquired."""
+
+    def writes(self) -> Iterable[Path]:
+        """The files that this node will write, so that a run can refuse to overwrite its own input."""
+        return ()
+
+    @property
+    def counters(self) -> Counter[str]:
+        """Events by name, such as losses and reconnects. They appear in the run's statistics."""
+        counters: Counter[str] = self.__dict__.setdefault("_counters", Counter())
+        return counters
+
+    def sheds(self, work: Shed, tick: Tick) -> bool:
+        """Whether `tick` is too late for optional `work`. A yes is counted as a loss."""
+        late = tick.lateness() > work.value
+        if late:
+            self.counters[work.counter] += 1
+        return late
+
+
+class Periodic(Node):
+    """Starts a slower clock: `process` takes in each tick and returns nothing, and `emit` gives the output.
+
+    `emit(time)` is called at each multiple of `period()` in media time, once the first tick at or after it has been
+    processed, or the stream has ended there. A stream shorter than one period gets one call, at its end.
+    """
+
+    emit: ClassVar[Callable[..., Any]]
+
+    def period(self) -> float:
+        """Seconds between outputs."""
+        raise NotImplementedError
+
+
+class Buffered(Node):
+    """Starts a clock of its own: `process` yields any number of outputs, as a node that looks ahead must.
+
+    Its return type is `Iterator[T]`. It takes keyed inputs whole.
+    """
+
+    def flush(self) -> Iterator[Any]:
+        """Yield what is still held. Called before `reset` at a new epoch, and before `finish`."""
+        return iter(())
+
+
+class Sink(Node):
+    """The end of a graph. One sink serves all sources, on a thread of its own, so it never stalls a live one.
+
+    It opens after every source has. `reset` is called once, and `finish` when the last source has ended.
+    It takes keyed inputs whole.
+    """
+
+
+class Capture(NamedTuple):
+    """One item from a source."""
+
+    value: Payload | Skip
+    time: float
+    """Media time in seconds from the first item. It never falls."""
+    duration: float = 0.0
+    """How long the item lasts, which gives the time at which the stream ends."""
+    arrival: float | None = None
+    """When its data reached this machine, on `time.monotonic`; now, if None."""
+    new_epoch: bool = False
+    """The stream broke just before this item."""
+
+
+class Source(Node):
+    """The start of a graph. The graph runs once for each input that the user names.
+
+    `name` and `live` are asked before `open`. A live source has to yield about every quarter of a second, a `Skip`
+    that says why if it has nothing else, so that outputs keep coming and the run can stop.
+    """
+
+    produces: ClassVar[type[Payload]]
+
+    input: str | None = None
+    """What to read. `-i` sets it."""
+
+    @property
+    def name(self) -> str:
+        """What records call this source. It holds no credentials."""
+        raise NotImplementedError
+
+    @property
+    def live(self) -> bool:
+        """Whether data keeps coming regardless of the reader: such a source sheds, and any other blocks."""
+        return False
+
+    def duration(self) -> float | None:
+        """The whole length in seconds, if `open` found it."""
+        return None
+
+    def read(self, max_latency: float) -> Iterator[Capture]:
+        """Yield the stream. Raising `RunError` ends it there: earlier results are kept, and the run fails."""
+        raise NotImplementedError

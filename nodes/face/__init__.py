@@ -1,0 +1,3 @@
+"""Finding faces and reducing their skin to colour samples."""
+
+NODES: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""Blood pressure with CALM-BP."""
+
+NODES: dict[str, str] = {}

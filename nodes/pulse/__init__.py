@@ -1,0 +1,3 @@
+"""Pulse extractors, heart rate and its variability."""
+
+NODES: dict[str, str] = {}

@@ -1,0 +1,39 @@
+"""What the pulse stage hands on."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rppg_engine.engine import Payload
+from rppg_engine.nodes.signal.payloads import Array
+
+
+class Pulse(Payload):
+    """An extractor's output on its window's time grid, blood volume up."""
+
+    traces: Array
+    """(patches, samples)"""
+
+
+class HeartRate(Payload):
+    """The reading of one window."""
+
+    bpm: float | None
+    """None where the signal does not support a rate."""
+    status: str
+    """`ok`, or why there is no rate."""
+    quality: float
+    """0 to 1."""
+    candidate_bpm: float
+    """The best guess even when it is withheld. For evaluation only: it is never shown as a reading."""
+    waveform: NDArray[np.float32]
+    """(samples,): the fused pulse, blood volume up, ending at the tick's time."""
+    rate_hz: float
+
+
+class Variability(Payload):
+    """Beat times and heart-rate variability over a longer window."""
+
+    rmssd_ms: float
+    sdnn_ms: float
+    beat_times: tuple[float, ...]
+    """Media time of each beat, in seconds."""

@@ -1,0 +1,3 @@
+"""Rewriting the pulse in a video."""
+
+NODES: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""Sliding windows and filters."""
+
+NODES: dict[str, str] = {}

@@ -1,0 +1,41 @@
+"""Colour samples and the windows made of them. Patches stay a batch axis until the pulse is fused."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rppg_engine.engine import Payload
+
+Array: TypeAlias = Any
+"""A NumPy or CuPy array."""
+
+
+class Sample(Payload):
+    """One frame of one region, reduced to a few numbers."""
+
+    rgb: NDArray[np.float32]
+    """(patches, 3): mean colour, 0 to 255. Finite, also where `weight` is 0."""
+    weight: NDArray[np.float32]
+    """(patches,): the share of each patch that is visible skin, 0 to 1."""
+    motion: NDArray[np.float32]
+    """(6,): head x and y in face widths, log of the face width, then yaw, pitch and roll in radians."""
+    background: NDArray[np.float32]
+    """(3,): mean colour away from the skin, a reference for the light. Zeros where there is none."""
+
+
+class Window(Payload):
+    """The last seconds of samples on an even time grid, time on the last axis."""
+
+    rgb: Array
+    """(patches, 3, samples)"""
+    weight: Array
+    """(patches, samples)"""
+    motion: Array
+    """(6, samples)"""
+    background: Array
+    """(3, samples)"""
+    rate_hz: float
+    """Samples per second on the grid."""
+    capture_hz: float
+    """Frames per second that really arrived, which limits the rates that the window can carry."""

@@ -1,0 +1,1 @@
+"""Rendering video of a portrait with a known pulse."""

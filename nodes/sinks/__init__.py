@@ -1,0 +1,3 @@
+"""Records and the places they go."""
+
+NODES: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""Reading and writing video."""
+
+NODES: dict[str, str] = {}

@@ -1,0 +1,41 @@
+"""A decoded picture, left in the decoder's own planes so that only the part in use is ever converted."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rppg_engine.engine import Payload
+
+
+class Frame(Payload):
+    """An 8-bit picture as it is stored. Everything downstream speaks in upright pixels, after `quarter_turns`."""
+
+    planes: tuple[NDArray[np.uint8], ...]
+    """Y, U and V, each (rows, stride), or one (rows, stride) plane of packed RGB. Rows may end in padding."""
+    layout: Literal["yuv420p", "yuv422p", "yuv444p", "rgb24"]
+    width: int
+    height: int
+    matrix: Literal["bt601", "bt709", "bt2020"] = "bt601"
+    full_range: bool = False
+    quarter_turns: int = 0
+    """`numpy.rot90(picture, quarter_turns)` is upright."""
+
+    @classmethod
+    def from_rgb(cls, rgb: NDArray[np.uint8]) -> "Frame":
+        """Wrap an upright (height, width, 3) picture."""
+        height, width, _ = rgb.shape
+        return cls((np.ascontiguousarray(rgb).reshape(height, width * 3),), "rgb24", width, height, full_range=True)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Upright width and height."""
+        return (self.height, self.width) if self.quarter_turns % 2 else (self.width, self.height)
+
+    def pixels(self) -> tuple[NDArray[np.uint8], ...]:
+        """Views of the stored planes without their padding: Y, U and V, or one (height, width, 3) RGB array."""
+        if self.layout == "rgb24":
+            return (self.planes[0][:, : self.width * 3].reshape(self.height, self.width, 3),)
+        luma, *chroma = self.planes
+        chroma_width = self.width if self.layout == "yuv444p" else (self.width + 1) // 2
+        return (luma[:, : self.width], *(plane[:, :chroma_width] for plane in chroma))

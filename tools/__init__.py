@@ -1,0 +1,1 @@
+"""The command line, the Python API, evaluation, benchmarks and reports."""

@@ -1,0 +1,1 @@
+"""Datasets, models, losses, training and export."""
