@@ -1,0 +1,1 @@
+"""Sets of portraits and of videos with references."""
