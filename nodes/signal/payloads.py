@@ -1,14 +1,10 @@
 """Colour samples and the windows made of them. Patches stay a batch axis until the pulse is fused."""
 
-from typing import Any, TypeAlias
-
 import numpy as np
 from numpy.typing import NDArray
 
 from rppg_engine.engine import Payload
-
-Array: TypeAlias = Any
-"""A NumPy or CuPy array."""
+from rppg_engine.nodes.signal.arrays import Array as Array
 
 
 class Sample(Payload):

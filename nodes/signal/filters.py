@@ -1,0 +1,75 @@
+"""Filters over time, the last axis, batched over all others. Each returns the type and device that it is given."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rppg_engine.nodes.signal.arrays import Array, constant, mean, namespace, transform, transpose
+
+
+def detrend(traces: Array, rate_hz: float, cutoff_hz: float = 0.4) -> Array:
+    """Remove drift slower than `cutoff_hz`, where the gain is one half, and keep each trace's mean.
+
+    Smoothness priors: Tarvainen et al. 2002, IEEE Trans. Biomed. Eng. 49(2). Shape (..., samples).
+    """
+    level = mean(traces)
+    return transform(traces - level, constant(traces, detrend_matrix, traces.shape[-1], rate_hz, cutoff_hz)) + level
+
+
+def detrend_matrix(samples: int, rate_hz: float, cutoff_hz: float) -> NDArray[np.float64]:
+    identity = np.eye(samples)
+    curvature = np.diff(identity, n=2, axis=0) / (2 * np.sin(np.pi * cutoff_hz / rate_hz)) ** 2
+    return identity - np.linalg.inv(identity + curvature.T @ curvature)
+
+
+def normalise(traces: Array) -> Array:
+    """Each trace's change relative to its own mean, which cancels the light's level and the skin's tone.
+
+    Shape (..., samples). The result has mean zero, and a black trace gives zeros.
+    """
+    level = mean(traces)
+    return (traces - level) / namespace(traces).maximum(level, 1e-3)
+
+
+def suppress_motion(traces: Array, motion: Array, floor: float = 0.01) -> Array:
+    """Subtract what a ridge regression on `motion` explains, and keep each trace's mean.
+
+    `traces` is (..., traces, samples) and `motion` (..., references, samples), with leading axes that broadcast.
+    A reference whose RMS is well under `floor`, in its own unit, removes nothing: a still head also nods with
+    each beat, and regressing on that would remove the pulse.
+    """
+    xp = namespace(traces)
+    references, samples = motion.shape[-2:]
+    motion = motion - mean(motion)
+    gram = motion @ transpose(motion) + samples * floor**2 * xp.eye(references, dtype=motion.dtype)
+    return traces - ((traces - mean(traces)) @ transpose(motion)) @ xp.linalg.solve(gram, motion)
+
+
+def band_pass(traces: Array, rate_hz: float, low_hz: float = 0.6, high_hz: float = 4.0, seconds: float = 4.0) -> Array:
+    """A zero-phase FIR band-pass: a Hamming-windowed sinc, `seconds` long, with a gain of one half at each edge.
+
+    Shape (..., samples). The trace is mirrored at its ends as often as needed, so it may be shorter than the filter.
+    """
+    matrix = constant(traces, band_pass_matrix, traces.shape[-1], rate_hz, low_hz, high_hz, seconds)
+    return transform(traces - mean(traces), matrix)
+
+
+def band_pass_matrix(
+    samples: int, rate_hz: float, low_hz: float, high_hz: float, seconds: float
+) -> NDArray[np.float64]:
+    half = round(seconds * rate_hz / 2)
+    lags = np.arange(-half, half + 1)
+    low, high = 2 * low_hz / rate_hz, min(2 * high_hz / rate_hz, 1.0)
+    taps = (high * np.sinc(high * lags) - low * np.sinc(low * lags)) * np.hamming(lags.size)
+    outputs = np.arange(samples)[:, None]
+    inputs = np.pad(np.arange(samples), half, mode="symmetric")[outputs + lags + half]
+    matrix = np.zeros((samples, samples))
+    np.add.at(matrix, (inputs, outputs), taps)
+    return matrix
+
+
+def cosine_basis(samples: int) -> NDArray[np.float64]:
+    """The orthonormal DCT-II as (samples, bins). Bin k lies at k / (2 samples) cycles a sample."""
+    basis: NDArray[np.float64] = np.cos(np.pi * np.outer(np.arange(samples) + 0.5, np.arange(samples)) / samples)
+    basis[:, 0] /= np.sqrt(2)
+    basis *= np.sqrt(2 / samples)
+    return basis

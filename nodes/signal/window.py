@@ -1,0 +1,115 @@
+"""From one sample a frame to one window a second."""
+
+from bisect import bisect_left
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from rppg_engine.engine import Periodic, Skip, Tick
+from rppg_engine.nodes.signal.payloads import Sample, Window
+
+_EDGE_SECONDS = 0.3  # how much of a window may be missing at its start or end
+_BLIND_SECONDS = 0.2  # further than this from any frame, a bridged sample has no weight
+
+
+class SlidingWindow(Periodic):
+    """Samples in; out, at each step, a Window of the last seconds, resampled evenly on media time.
+
+    A longer window resolves the rate better, and answers and follows later. Without a whole window it skips:
+    `warming_up`, `gap`, or the reason for which samples have stopped coming.
+    """
+
+    seconds: Annotated[float, Field(ge=2, le=60)] = 10.0
+    """The window's length in seconds."""
+    step: Annotated[float, Field(ge=0.1)] = 1.0
+    """Seconds between windows."""
+    rate_hz: Annotated[float, Field(ge=10, le=60)] = 30.0
+    """Samples per second on the window's grid."""
+    max_gap: Annotated[float, Field(gt=0)] = 0.75
+    """The longest time without a sample, in seconds, that is bridged."""
+
+    def period(self) -> float:
+        return self.step
+
+    def reset(self) -> None:
+        self._times: list[float] = []
+        self._samples: list[Sample] = []
+        self._packed: list[NDArray[np.float32]] = []
+        self._first_time: float | None = None
+        self._skip: Skip | None = None
+
+    def process(self, sample: Sample | Skip, tick: Tick) -> None:
+        if isinstance(sample, Skip):
+            self._skip = sample
+            return
+        self._skip = None
+        self._times.append(tick.time)
+        self._samples.append(sample)
+
+    def emit(self, time: float) -> Window | Skip:
+        start = time - self.seconds
+        self._pack_and_trim(start)
+        if not self._times or time - self._times[-1] > _EDGE_SECONDS:
+            return self._skip or Skip("gap")
+        if self._first_time is None or self._first_time > start + _EDGE_SECONDS:
+            return Skip("warming_up")
+        times = np.array(self._times)
+        grid = start + np.arange(round(self.seconds * self.rate_hz)) / self.rate_hz
+        if times.size < 2 or np.diff(np.clip(times, start, time)).max() > self.max_gap:
+            return Skip("gap")
+
+        capture_hz = _capture_rate(times[times >= start - 1e-6])
+        # Frames that come faster than the grid are averaged: picking among them would keep all of their noise.
+        merged = max(1, round(capture_hz / self.rate_hz))
+        rows = np.concatenate(self._packed)
+        traces = resample(times, rows, grid)
+        for index in range(1, merged):
+            traces += resample(times, rows, grid - index / (merged * self.rate_hz))
+        traces = np.ascontiguousarray(traces.T)
+        traces /= merged
+
+        colour, weight, motion, background = np.split(traces, [(len(traces) - 9) // 4 * 3, -9, -3])
+        weight *= _distance_to_nearest(times, grid) <= _BLIND_SECONDS
+        return Window(colour.reshape(-1, 3, grid.size), weight, motion, background, self.rate_hz, capture_hz)
+
+    def _pack_and_trim(self, start: float) -> None:
+        """Turn the new samples into rows, and drop all before `start` but the last."""
+        if not self._times:
+            return
+        if self._first_time is None:
+            self._first_time = self._times[0]
+        if self._samples:
+            fields = [(one.rgb.ravel(), one.weight, one.motion, one.background) for one in self._samples]
+            flat = np.concatenate([part for parts in fields for part in parts], dtype=np.float32)
+            self._packed.append(flat.reshape(len(fields), -1))
+            self._samples = []
+        stale = max(bisect_left(self._times, start) - 1, 0)
+        del self._times[:stale]
+        while stale >= len(self._packed[0]):
+            stale -= len(self._packed.pop(0))
+        self._packed[0] = self._packed[0][stale:]
+
+
+def resample(times: NDArray[np.float64], rows: NDArray[np.float32], grid: NDArray[np.float64]) -> NDArray[np.float32]:
+    """Interpolate `rows` (times, columns) linearly at `grid`, holding the first and last row beyond the ends."""
+    position = np.interp(grid, times, np.arange(times.size))
+    before = np.minimum(position.astype(np.intp), times.size - 2)
+    lower = rows[before]
+    result: NDArray[np.float32] = rows[before + 1]
+    result -= lower
+    result *= (position - before).astype(np.float32)[:, None]
+    result += lower
+    return result
+
+
+def _capture_rate(times: NDArray[np.float64]) -> float:
+    """Frames per second, as the mean over the window."""
+    span = times[-1] - times[0] if times.size else 0.0
+    return float((times.size - 1) / span) if span > 0 else 0.0
+
+
+def _distance_to_nearest(times: NDArray[np.float64], grid: NDArray[np.float64]) -> NDArray[np.float64]:
+    after = np.clip(np.searchsorted(times, grid), 1, times.size - 1)
+    return np.minimum(np.abs(times[after] - grid), np.abs(grid - times[after - 1]))
