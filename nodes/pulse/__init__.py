@@ -1,3 +1,6 @@
 """Pulse extractors, heart rate and its variability."""
 
-NODES: dict[str, str] = {}
+NODES: dict[str, str] = {
+    "extractor": "extractor:Extractor",
+    "heart_rate": "heart_rate:HeartRateEstimator",
+}

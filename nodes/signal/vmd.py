@@ -63,7 +63,7 @@ def select_modes(
     lowest_hz = xp.min(xp.where(strong, centres_hz, xp.inf), axis=-1, keepdims=True)
     # A short trace has wide spectral lines, which several modes may share.
     line_hz = 1.2 * rate_hz / traces.shape[-1]
-    on_line = xp.abs(centres_hz - lowest_hz) < xp.minimum(0.6 * lowest_hz, line_hz)
+    on_line = xp.abs(centres_hz - lowest_hz) < xp.minimum(0.8 * lowest_hz, line_hz)
     line = xp.where(on_line, energy, 0.0)
     fundamental_hz = xp.sum(line * centres_hz, axis=-1) / (xp.sum(line, axis=-1) + TINY)
     multiple = centres_hz / xp.maximum(fundamental_hz[..., None], 1e-3)
