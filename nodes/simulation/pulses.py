@@ -1,0 +1,62 @@
+"""Blood volume over time, systole up, with a mean of 0 and an RMS of 1."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rppg_engine.engine import UsageError
+from rppg_engine.nodes.tables import read_waveform
+
+# Breathing and the baroreflex's Mayer waves, the two rhythms that modulate a resting heart.
+_MODULATION_HZ = np.array([0.25, 0.095])
+_BASELINE_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Rhythm:
+    """A synthetic pulse whose rate is known at every instant."""
+
+    bpm: float
+    bpm_per_second: float = 0.0
+    """The slope of a sweep."""
+    harmonics: tuple[float, ...] = (1.0, 0.4, 0.15)
+    """Amplitudes from the fundamental up. The default rises fast and falls slowly, as a pulse in the face does."""
+    variability: float = 0.0
+    """RMS of the rate's wandering, as a share of `bpm`. At 0 the pulse is perfectly regular."""
+
+    def beats(self, times: ArrayLike) -> NDArray[np.float64]:
+        """Beats elapsed since time 0: the integral of the rate."""
+        t = np.asarray(times, np.float64)
+        angular = 2 * np.pi * _MODULATION_HZ
+        wander = self.variability * (np.sin(t[..., None] * angular) / angular).sum(axis=-1)
+        return np.asarray(self.bpm * (t + wander) + self.bpm_per_second * t**2 / 2) / 60
+
+    def __call__(self, times: ArrayLike) -> NDArray[np.float64]:
+        amplitudes = np.array(self.harmonics)
+        phases = 2 * np.pi * self.beats(times)[..., None] * np.arange(1, len(amplitudes) + 1)
+        return np.asarray(np.sin(phases) @ amplitudes / np.sqrt(amplitudes @ amplitudes / 2))
+
+
+class Recording:
+    """A recorded PPG with systole up, less its drifting baseline. Time 0 is its first sample."""
+
+    def __init__(self, times: ArrayLike, values: ArrayLike) -> None:
+        t = np.asarray(times, np.float64)
+        self.seconds = float(t[-1] - t[0])
+        self._times = np.linspace(0, self.seconds, len(t))
+        even = np.interp(self._times, t - t[0], np.asarray(values, np.float64))
+        half = max(1, round(min(_BASELINE_SECONDS / self.seconds, 1) * len(t) / 2))
+        kernel = np.hanning(2 * half + 3)[1:-1]
+        pulse = even - np.convolve(np.pad(even, half, "reflect"), kernel / kernel.sum(), "valid")
+        if np.ptp(even) == 0:
+            raise UsageError("the PPG is flat")
+        self._values = (pulse - pulse.mean()) / pulse.std()
+
+    @classmethod
+    def read(cls, path: Path) -> "Recording":
+        return cls(*read_waveform(path))
+
+    def __call__(self, times: ArrayLike) -> NDArray[np.float64]:
+        return np.asarray(np.interp(np.asarray(times, np.float64), self._times, self._values))
