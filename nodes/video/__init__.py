@@ -1,3 +1,5 @@
 """Reading and writing video."""
 
-NODES: dict[str, str] = {}
+NODES: dict[str, str] = {
+    "video": "source:Video",
+}

@@ -8,6 +8,16 @@ from numpy.typing import NDArray
 from rppg_engine.engine import Payload
 
 
+class Sound(Payload):
+    """A stretch of a live stream's audio."""
+
+    samples: NDArray[np.float32]
+    """(channels, samples)"""
+    rate: int
+    time: float
+    """Media time of the first sample."""
+
+
 class Frame(Payload):
     """An 8-bit picture as it is stored. Everything downstream speaks in upright pixels, after `quarter_turns`."""
 
@@ -20,6 +30,17 @@ class Frame(Payload):
     full_range: bool = False
     quarter_turns: int = 0
     """`numpy.rot90(picture, quarter_turns)` is upright."""
+    time: float = 0.0
+    """Media time. This and what follows let a writer keep the source's timing and sound."""
+    duration: float = 0.0
+    origin: str | None = None
+    """The video file that this frame is from."""
+    origin_start: float = 0.0
+    """That file's own clock at media time 0."""
+    sound: tuple[Sound, ...] = ()
+    """The audio of a live stream since its last frame, when asked for."""
+    comment: str = ""
+    """For the metadata of a written video."""
 
     @classmethod
     def from_rgb(cls, rgb: NDArray[np.uint8]) -> "Frame":

@@ -1,0 +1,164 @@
+"""A live camera as one unbroken stream of captures: frames while it has them, and the reason while it has none."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+import av
+
+from rppg_engine.engine import Capture, Shed, Skip
+from rppg_engine.nodes.video.cameras import Camera
+from rppg_engine.nodes.video.decoding import Decoder, Decoding, picture_format
+from rppg_engine.nodes.video.frame import Frame
+from rppg_engine.nodes.video.publisher_clock import PublisherClock
+from rppg_engine.nodes.video.receiver import Received, Receiver
+from rppg_engine.nodes.video.soundtrack import Soundtrack
+from rppg_engine.nodes.video.timeline import Timeline
+
+_SKIP_SECONDS = 0.25
+# A shorter silence is a gap for the window to judge. A longer one breaks the stream.
+_BREAK_SECONDS = 1.0
+# A backlog that lasts this long will not drain, and only a new connection gets rid of it.
+_BEHIND_SECONDS = 3.0
+_USUAL_STEP = 1 / 30
+
+
+def read_camera(camera: Camera, decoding: Decoding, max_latency: float, counters: Counter[str]) -> Iterator[Capture]:
+    """Read for ever, through any number of reconnects."""
+    receiver = Receiver(camera, decoding, Shed.KEYFRAME_JUMP.value * max_latency, counters)
+    playout = Playout(counters)
+    connection: Connection | None = None
+    try:
+        while True:
+            if received := receiver.take(_SKIP_SECONDS / 4):
+                if connection is None or connection.decoder is not received.decoder:
+                    connection = Connection(received.decoder, camera.lossy, max_latency, counters)
+                    playout.interrupt()
+                for frame, stamp, arrival in connection.decode(received):
+                    yield from playout.frames(frame, stamp, arrival)
+                if connection.hopelessly_behind():
+                    receiver.reconnect()
+            if skip := playout.silence(connection.silence() if connection and receiver.connected else "disconnected"):
+                yield skip
+    finally:
+        receiver.stop()
+
+
+class Connection:
+    """Decodes the packets of one connection, and keeps back frames that are damaged or stale."""
+
+    def __init__(self, decoder: Decoder, lossy: bool, max_latency: float, counters: Counter[str]) -> None:
+        self.decoder = decoder
+        self._lossy = lossy
+        self._max_latency = max_latency
+        self._counters = counters
+        self._clock = PublisherClock()
+        self._soundtrack = Soundtrack()
+        self._arrival = self._last_punctual = time.monotonic()
+        self._stamp: float | None = None
+        self._step = 1.0
+        self._awaiting_keyframe: tuple[str, str] | None = ("warming_up", "frames_before_keyframe")
+
+    def silence(self) -> str:
+        """The status that explains why no frame comes."""
+        if time.monotonic() - self._arrival > _BREAK_SECONDS / 2:
+            return "disconnected"
+        return self._awaiting_keyframe[0] if self._awaiting_keyframe else "gap"
+
+    def hopelessly_behind(self) -> bool:
+        return self._arrival - self._last_punctual > _BEHIND_SECONDS
+
+    def decode(self, received: Received) -> Iterator[tuple[Frame, float | None, float]]:
+        """Yield each sound frame with its stamp, and the time at which it would have arrived with no backlog."""
+        if received.packet.stream.type == "audio":
+            self._soundtrack.add(received.packet)
+            return
+        # Neither a silence nor a wait for a keyframe is time spent behind.
+        if self._awaiting_keyframe or received.arrival - self._arrival > _BREAK_SECONDS:
+            self._last_punctual += received.arrival - self._arrival
+        self._arrival = received.arrival
+        if received.after_jump:
+            self._awaiting_keyframe = "overloaded", Shed.KEYFRAME_JUMP.counter
+        if self._awaiting_keyframe:
+            if not received.packet.is_keyframe:
+                self._counters[self._awaiting_keyframe[1]] += 1
+                return
+            self._awaiting_keyframe, self._stamp = None, None
+            self.decoder.forget()
+        try:
+            pictures = self.decoder.decode(received.packet)
+        except av.FFmpegError:
+            self._note_damage()
+            return
+        for picture in pictures:
+            stamp = self.decoder.stamp(picture)
+            follows_loss = self._follows_loss(stamp) and not picture.key_frame
+            if picture.is_corrupt or received.packet.is_corrupt or follows_loss:
+                self._note_damage()
+                return
+            delay = self._clock.delay(stamp, received.arrival)
+            if delay < Shed.WINDOW.value * self._max_latency:
+                self._last_punctual = received.arrival
+            if delay > Shed.KEYFRAME_JUMP.value * self._max_latency:
+                self._counters["frames_stale"] += 1
+            else:
+                yield self._soundtrack.attach(self.decoder.frame(picture), stamp), stamp, received.arrival - delay
+
+    def _note_damage(self) -> None:
+        """Every frame up to the next keyframe is predicted from the damaged one."""
+        self._awaiting_keyframe = "gap", "frames_damaged"
+        self._counters["frames_damaged"] += 1
+
+    def _follows_loss(self, stamp: float | None) -> bool:
+        """A decoder conceals a frame that is lost whole, and flags nothing. Only the stamps show the hole."""
+        previous, self._stamp = self._stamp, stamp
+        if not self._lossy or stamp is None or previous is None:
+            return False
+        usual, self._step = self._step, stamp - previous
+        return self._step > 1.6 * usual
+
+
+class Playout:
+    """Keeps media time running across breaks, by our own clock while there is no stream to give it."""
+
+    def __init__(self, counters: Counter[str]) -> None:
+        self._counters = counters
+        self._timeline: Timeline[tuple[Frame, float]] | None = None
+        self._start = 0.0
+        self._format: tuple[object, ...] | None = None
+        self._time: float | None = None
+        self._arrival = self._last_output = time.monotonic()
+        self._silent = False
+
+    def interrupt(self) -> None:
+        self._timeline = None
+
+    def frames(self, frame: Frame, stamp: float | None, arrival: float) -> Iterator[Capture]:
+        if self._timeline is None:
+            self._timeline = Timeline(_USUAL_STEP, _BREAK_SECONDS, self._counters)
+            self._start, self._format = self._time_at(arrival), None
+        for placed in self._timeline.place((frame, arrival), stamp):
+            frame, arrival = placed.item
+            previous_format, self._format = self._format, picture_format(frame)
+            new_epoch = self._time is not None and (placed.new_epoch or previous_format != self._format)
+            self._time, self._arrival = self._start + placed.time, arrival
+            self._silent = False
+            sound = tuple(replace(sound, time=self._time + sound.time) for sound in frame.sound)
+            frame = replace(frame, time=self._time, duration=placed.duration, sound=sound)
+            yield Capture(frame, self._time, placed.duration, arrival, new_epoch)
+            # Time that the graph took over this frame is no silence of the camera's.
+            self._last_output = time.monotonic()
+
+    def silence(self, reason: str) -> Capture | None:
+        """A skip, if one is due."""
+        now = time.monotonic()
+        if now - self._last_output < (_SKIP_SECONDS if self._silent else _BREAK_SECONDS):
+            return None
+        new_epoch = self._time is not None and not self._silent
+        self._time, self._arrival = self._time_at(now), now
+        self._timeline, self._last_output, self._silent = None, now, True
+        return Capture(Skip(reason), self._time, 0.0, now, new_epoch)
+
+    def _time_at(self, instant: float) -> float:
+        return 0.0 if self._time is None else self._time + max(instant - self._arrival, 1e-3)

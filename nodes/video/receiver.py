@@ -1,0 +1,126 @@
+"""A thread that keeps a camera connected and its socket empty, so that any backlog sits where it can be seen."""
+
+import logging
+import threading
+import time
+from collections import Counter, deque
+from typing import Any, NamedTuple
+
+import av
+
+from rppg_engine.engine import RunError, Shed
+from rppg_engine.nodes.video.cameras import Camera, explain
+from rppg_engine.nodes.video.decoding import Decoder, Decoding
+
+log = logging.getLogger(__name__)
+
+_FIRST_RETRY_SECONDS = 0.25
+_LONGEST_RETRY_SECONDS = 2.0
+# Cameras lock an account after a few quick failures.
+_REFUSED_RETRY_SECONDS = 30.0
+
+
+class Received(NamedTuple):
+    packet: "av.Packet[Any]"
+    arrival: float
+    decoder: Decoder
+    """One per connection."""
+    after_jump: bool
+    """Packets were dropped just before this one."""
+
+
+class Receiver:
+    """Stamps each packet as it arrives. Packets that wait longer than `longest_wait` seconds are all dropped."""
+
+    def __init__(self, camera: Camera, decoding: Decoding, longest_wait: float, counters: Counter[str]) -> None:
+        self._camera = camera
+        self._decoding = decoding
+        self._longest_wait = longest_wait
+        self._counters = counters
+        self._queue: deque[Received] = deque()
+        self._changed = threading.Condition()
+        self._stopped = threading.Event()
+        self._hang_up = False
+        self._failure: Exception | None = None
+        self._connections = 0
+        self._reported: str | None = None
+        self.connected = False
+        self._thread = threading.Thread(target=self._run, name="camera", daemon=True)
+        self._thread.start()
+
+    def take(self, timeout: float) -> Received | None:
+        """The oldest packet, if one comes in time. Raises what retrying cannot cure."""
+        with self._changed:
+            if not self._queue and not self._failure:
+                self._changed.wait(timeout)
+            if self._failure:
+                raise self._failure
+            return self._queue.popleft() if self._queue else None
+
+    def reconnect(self) -> None:
+        self._hang_up = True
+
+    def stop(self) -> None:
+        self._stopped.set()
+        # A silent camera holds the thread until its timeout. It then ends by itself.
+        self._thread.join(0.3)
+
+    def _run(self) -> None:
+        try:
+            self._keep_connected()
+        except Exception as error:
+            with self._changed:
+                self._failure = error
+                self._changed.notify()
+
+    def _keep_connected(self) -> None:
+        pause = 0.0
+        while not self._stopped.wait(pause):
+            began, refused = time.monotonic(), False
+            try:
+                cause = self._receive()
+            except av.FFmpegError as error:
+                cause, refused = explain(error), isinstance(error, av.HTTPUnauthorizedError | av.HTTPForbiddenError)
+            if refused and not self._connections:
+                raise RunError(f"{self._camera.name}: {cause}")
+            if self.connected and time.monotonic() - began > _LONGEST_RETRY_SECONDS:
+                pause = 0.0
+            pause = min(max(2 * pause, _FIRST_RETRY_SECONDS), _LONGEST_RETRY_SECONDS)
+            pause = _REFUSED_RETRY_SECONDS if refused else pause
+            self.connected = False
+            if cause != self._reported and not self._stopped.is_set():
+                log.warning("%s: %s; retrying", self._camera.name, cause)
+                self._reported = cause
+
+    def _receive(self) -> str:
+        """Queue the packets of one connection, and say why it ended."""
+        self._hang_up = False
+        with self._camera.connect(self._decoding) as container:
+            decoder = Decoder(container, self._camera.name, self._decoding)
+            for packet in container.demux(decoder.stream, *container.streams.audio[:1]):
+                if self._stopped.is_set() or self._hang_up:
+                    return "its stream has fallen behind its own clock"
+                if packet.size:
+                    self._note_connection()
+                    self._put(packet, decoder)
+        return "the stream ended"
+
+    def _note_connection(self) -> None:
+        if self.connected:
+            return
+        if self._reported:
+            log.info("%s: connected", self._camera.name)
+        self._counters["reconnects"] += self._connections > 0
+        self._connections += 1
+        self.connected, self._reported = True, None
+
+    def _put(self, packet: "av.Packet[Any]", decoder: Decoder) -> None:
+        now = time.monotonic()
+        self._counters["bytes_received"] += packet.size
+        with self._changed:
+            jump = bool(self._queue) and now - self._queue[0].arrival > self._longest_wait
+            if jump:
+                self._counters[Shed.KEYFRAME_JUMP.counter] += len(self._queue)
+                self._queue.clear()
+            self._queue.append(Received(packet, now, decoder, jump))
+            self._changed.notify()
