@@ -1,23 +1,11 @@
 """The node that turns colour traces into pulse traces."""
 
-from collections.abc import Callable
 from typing import Literal
 
-from rppg_engine.nodes.pulse import extractors
+from rppg_engine.nodes.pulse.extractors import METHODS
 from rppg_engine.nodes.pulse.payloads import Pulse
-from rppg_engine.nodes.signal.arrays import Array
 from rppg_engine.nodes.signal.device import DeviceNode
 from rppg_engine.nodes.signal.payloads import Window
-
-METHODS: dict[str, Callable[[Array, float], Array]] = {
-    "green": extractors.green,
-    "chrom": extractors.chrom,
-    "pos": extractors.pos,
-    "pbv": extractors.pbv,
-    "lgi": extractors.lgi,
-    "ica": extractors.ica,
-    "omit": extractors.omit,
-}
 
 
 class Extractor(DeviceNode):

@@ -4,6 +4,8 @@ Each takes colour levels (..., 3, samples) and their rate in Hz, and returns (..
 More blood absorbs more light, so most of the published formulas are negated.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -110,6 +112,11 @@ def ica(rgb: Array, rate_hz: float) -> Array:
     best = xp.argmax(line, axis=-1, keepdims=True) == xp.arange(3)
     pulse = xp.sum(xp.where(best[..., None], sources, 0.0), axis=-2)
     return -mean(pulse * changes[..., 1, :]) * pulse
+
+
+METHODS: dict[str, Callable[[Array, float], Array]] = {
+    method.__name__: method for method in (green, chrom, pos, pbv, lgi, ica, omit)
+}
 
 
 def log_change(rgb: Array) -> Array:
