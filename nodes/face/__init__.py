@@ -1,3 +1,8 @@
 """Finding faces and reducing their skin to colour samples."""
 
-NODES: dict[str, str] = {}
+NODES: dict[str, str] = {
+    "face_tracker": "tracker:FaceTracker",
+    "skin_mask": "skin:SkinMask",
+    "face_roi": "roi:FaceRoi",
+    "box_roi": "box:BoxRoi",
+}

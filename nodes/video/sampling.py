@@ -61,25 +61,77 @@ def square(x: float, y: float, side: float, angle: float, pixels: int) -> Placem
     return np.array([[cos, -sin, x - (cos - sin) * middle], [sin, cos, y - (sin + cos) * middle]])
 
 
+class Cutout:
+    """A fixed part of the frame, read at 1, 1/2, 1/4, ... of its size by averaging whole blocks of pixels.
+
+    It covers `points` (2, n) as far as the frame does, and serves every frame of the same format.
+    """
+
+    def __init__(self, frame: Frame, points: NDArray[Any], pixel_size: float) -> None:
+        """Its pixels are as large as they can be without exceeding `pixel_size` pixels of the frame."""
+        smallest_side = min(frame.width, frame.height)
+        self.step = 1 << int(math.log2(max(1, min(pixel_size, smallest_side))))
+        block = min(max(self.step, 2), smallest_side)
+        stored = _to_stored(frame)
+        points = stored[:, :2] @ points + stored[:, 2:]
+        last = np.array([frame.width, frame.height]) // block
+        low = np.clip(points.min(axis=1) // block - 1, 0, last - 1).astype(int)
+        high = np.clip(points.max(axis=1) // block + 2, low + 1, last).astype(int)
+        self._box = (*(low * block).tolist(), *(high * block).tolist())
+        self._size = ((high - low) * block // self.step).tolist()
+        stored[:, 2] -= low * block + (self.step - 1) / 2
+        self.from_frame: Placement = stored / self.step
+        """The (2, 3) affine map from upright positions to the cutout's own."""
+
+    def read(self, frame: Frame, dtype: type[np.uint8 | np.float32] = np.float32) -> NDArray[Any]:
+        """(rows, columns, 3) in the frame's stored channels. Floats keep the fractions of a level that carry a pulse."""
+        left, top, right, bottom = self._box
+        first, *chroma = frame.pixels()
+        first = first[top:bottom, left:right]
+        if not chroma:
+            return self._shrink(first.astype(dtype, copy=False))
+        if self.step > 2:
+            # Luma is most of the data, and rounding it once leaves the colour alone.
+            first = _halve(first)
+        rows, columns = _chroma_steps(frame)
+        part = np.s_[top // rows : -(-bottom // rows), left // columns : -(-right // columns)]
+        planes = (first, chroma[0][part], chroma[1][part])
+        return cv2.merge([self._shrink(plane.astype(dtype, copy=False)) for plane in planes])
+
+    def _shrink(self, plane: NDArray[Any]) -> NDArray[Any]:
+        columns, rows = self._size
+        while plane.shape[0] >= 2 * rows and plane.shape[1] >= 2 * columns:
+            plane = _halve(plane)
+        return plane if plane.shape[:2] == (rows, columns) else cv2.resize(plane, self._size)
+
+
 def crop(frame: Frame, placement: Placement, size: tuple[int, int]) -> Floats:
     """An RGB picture (height, width, 3), about 0 to 255, of `size` (width, height). Black outside the frame."""
-    stored = _to_stored(frame) @ np.vstack([placement, [0, 0, 1]])
-    corners = stored @ [[0, size[0], 0, size[0]], [0, 0, size[1], size[1]], [1, 1, 1, 1]]
-    shrink = max(1, int(math.hypot(*placement[:, 0])))
-    low = np.maximum((corners.min(axis=1) - 2 * shrink) // 2 * 2, 0).astype(int)
-    high = np.minimum(corners.max(axis=1) + 2 * shrink, (frame.width, frame.height)).astype(int)
-    count = (high - low) // (2 * shrink) * 2
-    if count.min() <= 0:
-        return np.zeros((size[1], size[0], 3), np.float32)
-    high = low + count * shrink
-    first, *chroma = frame.pixels()
-    rows, columns = _chroma_steps(frame)
-    parts = [first[low[1] : high[1], low[0] : high[0]]]
-    parts += [plane[low[1] // rows : high[1] // rows, low[0] // columns : high[0] // columns] for plane in chroma]
-    small = cv2.merge([cv2.resize(part, count.tolist(), interpolation=cv2.INTER_AREA) for part in parts])
-    rgb = cv2.transform(small.astype(np.float32), colour_matrix(frame))
-    stored[:, 2] -= low + (shrink - 1) / 2
-    return cast("Floats", cv2.warpAffine(rgb, stored / shrink, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP))
+    corners = placement @ [[0, size[0], 0, size[0]], [0, 0, size[1], size[1]], [1, 1, 1, 1]]
+    cutout = Cutout(frame, corners, 1.25 * math.hypot(*placement[:, 0]))
+    matrix = colour_matrix(frame)
+    black = np.linalg.solve(matrix[:, :3], -matrix[:, 3]).tolist()
+    stored = cv2.warpAffine(
+        cutout.read(frame, np.uint8),
+        cutout.from_frame @ np.vstack([placement, [0, 0, 1]]),
+        size,
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderValue=black,
+    )
+    return cast("Floats", cv2.transform(stored.astype(np.float32), matrix))
+
+
+def scatter(frame: Frame, columns: int, rows: int) -> NDArray[np.uint8]:
+    """Single pixels on an even grid over the upright frame: (3, rows, columns) in the stored channels."""
+    size = (rows, columns) if frame.quarter_turns % 2 else (columns, rows)
+    picked = [cv2.resize(plane, size, interpolation=cv2.INTER_NEAREST_EXACT) for plane in frame.pixels()]
+    stored = picked[0].transpose(2, 0, 1) if frame.layout == "rgb24" else np.array(picked)
+    return np.rot90(stored, frame.quarter_turns, (1, 2)) if frame.quarter_turns else stored
+
+
+def _halve(plane: NDArray[Any]) -> NDArray[Any]:
+    # OpenCV averages by two with vector instructions, and by any other factor without.
+    return cv2.resize(plane, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
 def _chroma_steps(frame: Frame) -> tuple[int, int]:

@@ -1,0 +1,35 @@
+"""A face as the tracker hands it on. Its texture is the face unwrapped: each texel stays on the same spot of skin."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rppg_engine.engine import Payload
+
+TEXELS = 48
+"""The side of a texture. It spans the face from ear to ear, and from the mesh's top edge to the chin."""
+
+
+class Face(Payload):
+    """One face in one frame, with all that later nodes need of the frame."""
+
+    landmarks: NDArray[np.float32]
+    """(468, 3): Face Mesh's points as x and y in upright pixels, and depth away from the camera on the same scale."""
+    lattice: NDArray[np.float32]
+    """(rows, columns, 2): where the centres of even blocks of the texture lie, as x and y in upright pixels."""
+    texture: NDArray[np.float32]
+    """(3, TEXELS, TEXELS): red, green and blue, about 0 to 255."""
+    visible: NDArray[np.float32]
+    """(TEXELS, TEXELS): 1 where the surface faces the camera inside the frame, falling to 0 where it does not."""
+    in_frame: float
+    """The share of the face's outline that lies inside the frame."""
+    width: float
+    """In pixels, as if seen from the front."""
+    motion: NDArray[np.float32]
+    """(6,): as in `Sample`."""
+    background: NDArray[np.float32]
+    """(3,): as in `Sample`."""
+
+
+class Skin(Payload):
+    mask: NDArray[np.float32]
+    """(TEXELS, TEXELS): how much each texel of the face's texture is bare skin, 0 to 1."""

@@ -1,0 +1,68 @@
+"""The `face_roi` node: a face's skin as a few mean colours."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from rppg_engine.engine import Node, Skip, Tick
+from rppg_engine.nodes.face.payloads import TEXELS, Face, Skin
+from rppg_engine.nodes.face.regions import Region, averaging_matrix, bands
+from rppg_engine.nodes.face.smoothing import approach
+from rppg_engine.nodes.signal.payloads import Sample
+from rppg_engine.nodes.video.sampling import Floats
+
+_MIN_IN_FRAME = 0.55
+_MIN_SKIN = 0.02
+_SETTLING_SECONDS = 2.0
+_FLOOR = np.float32(1e-4)
+
+
+class FaceRoi(Node):
+    """Face and Skin in, Sample out: the mean colour of the visible skin in each patch.
+
+    Many patches let later nodes weigh each by its own noise, which is what survives a turning head; one or two cost
+    less. Skips say `face_too_small`, `out_of_frame` or `no_skin`.
+    """
+
+    region: Region = "grid"
+    """`grid` covers the face, `forehead` is one patch, and `cheeks` is two."""
+    grid: Annotated[int, Field(ge=1, le=16)] = 8
+    """Patches along each side of the grid."""
+    min_width: Annotated[float, Field(ge=0)] = 24
+    """The width in pixels below which a face is too small to measure."""
+
+    def open(self) -> None:
+        rows, columns = bands(self.region, self.grid)
+        self._rows, self._columns = averaging_matrix(rows, TEXELS), averaging_matrix(columns, TEXELS).T.copy()
+        self._layers = np.empty((7, TEXELS, TEXELS), np.float32)
+        self.reset()
+
+    def reset(self) -> None:
+        self._previous: tuple[float, Floats, Floats] | None = None
+
+    def process(self, face: Face, skin: Skin, tick: Tick) -> Sample | Skip:
+        if face.width < self.min_width:
+            return Skip("face_too_small")
+        if face.in_frame < _MIN_IN_FRAME:
+            return Skip("out_of_frame")
+        then, old_texture, old_rgb = self._previous or (tick.time, face.texture, None)
+        layers = self._layers
+        np.multiply(skin.mask, face.visible, out=layers[6])
+        layers[6] += _FLOOR
+        np.multiply(face.texture, layers[6], out=layers[:3])
+        np.multiply(old_texture, layers[6], out=layers[3:6])
+        sums = ((self._rows @ layers).reshape(-1, TEXELS) @ self._columns).reshape(7, -1)
+        weight = np.maximum(sums[6] - _FLOOR, 0)
+        if weight.max() < _MIN_SKIN:
+            return Skip("no_skin")
+        means = sums[:6] / sums[6]
+        rgb = means[:3]
+        if old_rgb is not None:
+            # The previous frame under the new weights shows what their change alone did to the mean. That part is
+            # let in slowly, so the pulse band sees only changes of the skin itself.
+            gain = (old_rgb + 1) / (np.maximum(means[3:], 0) + 1)
+            rgb = (rgb + 1) * gain ** (1 - approach(tick.time - then, _SETTLING_SECONDS)) - 1
+        rgb = np.minimum(np.maximum(rgb, 0), 255)
+        self._previous = (tick.time, face.texture, rgb)
+        return Sample(rgb.T, weight, face.motion, face.background)
