@@ -7,7 +7,9 @@ import sys
 import typer
 
 # Name on the command line: module and function under `commands/`.
-COMMANDS: dict[str, str] = {}
+COMMANDS: dict[str, str] = {
+    "simulate": "simulate:simulate",
+}
 
 
 def main() -> None:

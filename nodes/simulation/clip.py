@@ -19,7 +19,8 @@ from rppg_engine.nodes.simulation.renderer import Renderer
 from rppg_engine.nodes.simulation.scene import Scene, Subject
 
 TRUTH_VERSION = 1
-DEFAULT_CRF = 12
+DEFAULT_CRF = 0
+"""H.264 is then lossless, as the public data sets are. Loss takes much of the pulse out of a small face."""
 _TRUTH_HZ = 60
 _TIME_BASE = Fraction(1, 60_000)
 
@@ -67,6 +68,8 @@ def write_video(
 ) -> Path:
     """Encode RGB `frames` at their own times. The file takes its name only when it is whole."""
     encoder, pixels, options = CODECS[codec]
+    if codec == "h264" and crf == 0:
+        options = CODECS["lossless"].options
     partial = path.with_name(f".partial-{path.name}")
     try:
         with av.open(str(partial.absolute()), "w", options={"fflags": "+bitexact"}) as container:

@@ -95,6 +95,8 @@ def _all_skin(rgb: NDArray[np.uint8], landmarks: Floats, face_width: float, colo
     above_ears = np.arange(len(face))[:, None] < landmarks[_SIDES, 1].min()
     roughest = np.where(face, 0.16, np.where(expected, 0.11, np.where(above_ears, 0.036, 0.065)))
     alike = (hue < np.where(expected, 1.7, 1.15)) & (np.abs(green) < 1) & (texture < roughest)
+    # Pale skin is close in hue to a grey wall or a white shirt, but more saturated.
+    alike &= (face > 0) | (red - blue > -0.5 * abs(saturation))
 
     speck = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (1 + 2 * round(face_width / 80),) * 2)
     solid = cv2.morphologyEx(cv2.morphologyEx(alike.astype(np.uint8), cv2.MORPH_OPEN, speck), cv2.MORPH_CLOSE, speck)
