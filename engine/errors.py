@@ -1,6 +1,8 @@
 """Errors whose message is meant for the user, with the exit status that each stands for."""
 
 import re
+import traceback
+from pathlib import Path
 
 # Greedy up to the last "@" of the word, because passwords hold "@", "#" and "/" unescaped.
 _CREDENTIALS = re.compile(r"(?<=://)\S*@")
@@ -27,3 +29,11 @@ class OutputClosedError(RunError):
 def without_credentials(text: str) -> str:
     """Drop `user:password@` from every URL in `text`."""
     return _CREDENTIALS.sub("", text)
+
+
+def user_traceback(error: BaseException) -> str:
+    """The traceback of `error` from the first frame that is not the engine's own."""
+    frames = error.__traceback__
+    while frames and Path(frames.tb_frame.f_code.co_filename).parent == Path(__file__).parent:
+        frames = frames.tb_next
+    return without_credentials("".join(traceback.format_exception(type(error), error, frames)).rstrip())

@@ -37,6 +37,10 @@ class Keyed(dict[int, T]):
     """One value per key, such as a tracked object. A key that is absent has left."""
 
 
+NO_KEY = -1
+"""The key under which a port that takes all keys receives a stream that has none."""
+
+
 class Tick(NamedTuple):
     """Where a message stands in its stream."""
 

@@ -25,12 +25,13 @@ class Node:
     - `name: T | Skip` receives skips too. `name: T | None = None` may be left unconnected.
     - `name: Keyed[T | Skip]` receives all keys at once. Otherwise each key has a node of its own,
       made when the key appears and closed when it leaves.
+    - `name: Latest[T | Skip]` comes from a periodic clock, and holds the newest value at or before this tick.
     - `tick: Tick` is no port: it tells the source and the media time.
     - The return type is the output, named after it in snake case: `HeartRate` gives `heart_rate`.
       Return a `Skip` to say why there is no value, or a `Keyed` to split the stream.
 
     Calls: `open`, `reset`, then `process` once a tick, with `reset` again at each new epoch; `finish` when the
-    stream has ended; `close` always, also after a failure. Raise `RunError` for a cause that the user can fix.
+    stream has ended; `close` always after a successful `open`. Raise `RunError` for a cause that the user can fix.
     """
 
     __pydantic_config__: ClassVar[ConfigDict] = ConfigDict(extra="forbid", allow_inf_nan=False)

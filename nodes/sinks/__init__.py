@@ -1,3 +1,7 @@
 """Records and the places they go."""
 
-NODES: dict[str, str] = {}
+NODES: dict[str, str] = {
+    "record": "records:RecordBuilder",
+    "record_writer": "writer:RecordWriter",
+    "terminal": "terminal:Terminal",
+}

@@ -1,0 +1,163 @@
+"""A graph: named nodes and their wiring, checked before anything runs."""
+
+import dataclasses
+import graphlib
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from rppg_engine.engine import limits
+from rppg_engine.engine.errors import UsageError
+from rppg_engine.engine.names import unknown
+from rppg_engine.engine.node import Buffered, Node, Periodic, Sink, Source
+from rppg_engine.engine.ports import Port, Ports, ports_of
+
+
+@dataclass(frozen=True)
+class Step:
+    """A node in its place. The node is a pattern: a run works on copies of it."""
+
+    name: str
+    node: Node
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    """Port: `node.port`, or just `node`."""
+    process: str | None = None
+    origins: Mapping[str, str] = field(default_factory=dict)
+    """`file:line` of each input, and of the node itself under the empty name."""
+
+    @property
+    def ports(self) -> Ports:
+        return ports_of(type(self.node))
+
+    @property
+    def producers(self) -> dict[str, str]:
+        return {port: reference.partition(".")[0] for port, reference in self.inputs.items()}
+
+    def error(self, cause: str, port: str = "") -> UsageError:
+        origin = self.origins.get(port) or self.origins.get("")
+        return UsageError(f"{origin + ': ' if origin else ''}node {self.name!r}: {cause}")
+
+
+@dataclass(frozen=True)
+class Stream:
+    """What a node's output is like."""
+
+    clock: str
+    """The node whose ticks it follows."""
+    keyed: bool
+    period: float | None = None
+
+
+@dataclass
+class Graph:
+    steps: dict[str, Step] = field(default_factory=dict)
+    max_latency: float = 0.25
+    """Seconds that a live source's results may take."""
+    stall_timeout: float | None = None
+    """Seconds on one tick after which a node counts as hung; by default 60 for a file and 5 for a live source."""
+    sources: dict[str, str] = field(default_factory=dict)
+    """Name: input, for a run that is given no inputs."""
+    origin: str = "graph"
+
+    def add(self, name: str, node: Node, /, process: str | None = None, **inputs: str) -> "Graph":
+        """Add `node`, or put it in the place of the one called `name`. Each keyword wires a port to a node."""
+        self.steps[name] = Step(name, node, inputs, process)
+        return self
+
+    def copy(self) -> "Graph":
+        return dataclasses.replace(self, steps=dict(self.steps))
+
+    def upstream_of(self, names: Collection[str]) -> "Graph":
+        """The part of the graph that these nodes need."""
+        needed = set(names)
+        for name in needed - set(self.steps):
+            raise UsageError(f"{self.origin}: {unknown('node', name, self.steps)}")
+        for name in reversed(self.check()):
+            if name in needed:
+                needed.update(self.steps[name].producers.values())
+        return dataclasses.replace(self, steps={name: step for name, step in self.steps.items() if name in needed})
+
+    @property
+    def source(self) -> Step:
+        sources = [step for step in self.steps.values() if isinstance(step.node, Source)]
+        if not sources:
+            raise UsageError(f"{self.origin}: the graph has no source node, such as one of type 'video'")
+        if len(sources) > 1:
+            raise sources[1].error("a graph has one source node; list several inputs under 'sources' or repeat -i")
+        return sources[0]
+
+    def check(self) -> dict[str, Stream]:
+        """Refuse wrong wiring. Gives each node's stream, producers before their consumers."""
+        if len(self.steps) > limits.NODES:
+            raise UsageError(f"{self.origin}: {len(self.steps)} nodes are over the limit of {limits.NODES}")
+        for step in self.steps.values():
+            self._check_step(step)
+        streams = {self.source.name: Stream(self.source.name, keyed=False)}
+        order = graphlib.TopologicalSorter({name: step.producers.values() for name, step in self.steps.items()})
+        try:
+            for name in order.static_order():
+                streams[name] = streams.get(name) or _stream_of(self.steps[name], streams)
+        except graphlib.CycleError as error:
+            cycle = error.args[1]
+            raise self.steps[cycle[0]].error(f"the graph has a cycle: {' -> '.join(cycle)}") from None
+        return streams
+
+    def _check_step(self, step: Step) -> None:
+        if not re.fullmatch(r"[\w-]{1,64}", step.name):
+            raise step.error("a name has up to 64 letters, digits, '_' and '-'")
+        try:
+            ports = step.ports.inputs
+        except UsageError as error:
+            raise step.error(str(error)) from None
+        for name in step.inputs:
+            if name not in ports:
+                raise step.error(unknown("input", name, ports), name)
+            self._check_edge(step, ports[name])
+        for port in ports.values():
+            if port.name not in step.inputs and not port.optional:
+                raise step.error(f"the input {port.name!r} ({port.payload.__name__}) is not connected")
+
+    def _check_edge(self, step: Step, port: Port) -> None:
+        producer, _, output_name = step.inputs[port.name].partition(".")
+        if producer not in self.steps:
+            raise step.error(unknown("node", producer, self.steps), port.name)
+        try:
+            output = self.steps[producer].ports.output
+        except UsageError as error:
+            raise self.steps[producer].error(str(error)) from None
+        if output is None or isinstance(self.steps[producer].node, Sink):
+            raise step.error(f"{producer!r} has no output: its process method names no return type", port.name)
+        if output_name not in ("", output.name):
+            raise step.error(f"{producer!r} has no output {output_name!r}; write {producer}.{output.name}", port.name)
+        if not issubclass(output.payload, port.payload):
+            mismatch = f"{port.payload.__name__}, but {producer}.{output.name} is a {output.payload.__name__}"
+            raise step.error(f"the input {port.name!r} takes a {mismatch}", port.name)
+
+
+def _stream_of(step: Step, streams: Mapping[str, Stream]) -> Stream:
+    ports = step.ports
+    inputs = {port: streams[producer] for port, producer in step.producers.items()}
+    joined = {port: stream for port, stream in inputs.items() if not ports.inputs[port].latest}
+    if not joined:
+        raise step.error("connect at least one input")
+    first_port, first = next(iter(joined.items()))
+    for port, stream in inputs.items():
+        if port not in joined and (stream.period is None or first.period or isinstance(step.node, Sink)):
+            raise step.error(f"{port!r} takes the latest value of a periodic stream into a per-frame node", port)
+        if port in joined and stream.clock != first.clock:
+            clocks = f"{first_port!r} ticks with {first.clock!r} and {port!r} with {stream.clock!r}"
+            raise step.error(f"its inputs cannot be joined: {clocks}", port)
+    splits = ports.output is not None and ports.output.keyed
+    per_key = runs_per_key(step.node, [port for port, stream in joined.items() if stream.keyed])
+    if splits and per_key:
+        raise step.error("a node that runs once per key cannot return Keyed; take its inputs as Keyed too")
+    if isinstance(step.node, Periodic):
+        return Stream(step.name, splits or per_key, step.node.period())
+    if isinstance(step.node, Buffered):
+        return Stream(step.name, splits)
+    return Stream(first.clock, splits or per_key, first.period)
+
+
+def runs_per_key(node: Node, keyed_inputs: Collection[str]) -> bool:
+    ports = ports_of(type(node)).inputs
+    return not isinstance(node, Sink | Buffered) and any(not ports[port].keyed for port in keyed_inputs)

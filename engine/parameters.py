@@ -1,0 +1,67 @@
+"""Making a node from its parameters, and taking them out again."""
+
+import dataclasses
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from rppg_engine.engine.document import Entry
+from rppg_engine.engine.errors import UsageError
+from rppg_engine.engine.names import unknown
+from rppg_engine.engine.node import Node
+
+N = TypeVar("N", bound=Node)
+D = TypeVar("D")
+
+
+@cache
+def adapter(cls: type) -> TypeAdapter[Any]:
+    return TypeAdapter(cls)
+
+
+def parameter_names(cls: type) -> list[str]:
+    return [field.name for field in dataclasses.fields(cls) if field.init]
+
+
+def parameters_of(node: Node) -> dict[str, Any]:
+    return {name: getattr(node, name) for name in parameter_names(type(node))}
+
+
+def fresh(node: N, **changes: Any) -> N:
+    """A node with the same parameters and no state."""
+    return type(node)(**parameters_of(node) | changes)
+
+
+def validated(cls: type[D], entries: Mapping[str, Entry], owner: Entry, subject: str) -> D:
+    """Build the dataclass `cls`, or name the line of the first value that it refuses."""
+    for name, entry in entries.items():
+        if name not in parameter_names(cls):
+            raise entry.error(subject + unknown("parameter", name, parameter_names(cls)))
+    values = {name: entry.plain(typed=True) for name, entry in entries.items()}
+    try:
+        try:
+            instance: D = adapter(cls).validate_python(values)
+        except ValidationError as error:
+            # An unquoted 1234 is text to a parameter that wants text.
+            wanting_text = [each["loc"][0] for each in error.errors() if each["type"] in ("string_type", "path_type")]
+            values |= {name: entry.plain(typed=False) for name, entry in entries.items() if name in wanting_text}
+            instance = adapter(cls).validate_python(values)
+    except ValidationError as error:
+        raise _refusal(error, entries, owner, subject) from None
+    for name, entry in entries.items():
+        if isinstance(path := getattr(instance, name), Path):
+            setattr(instance, name, entry.folder / path.expanduser())
+    return instance
+
+
+def _refusal(error: ValidationError, entries: Mapping[str, Entry], owner: Entry, subject: str) -> UsageError:
+    # The value itself is left out: it may be a secret.
+    first = error.errors()[0]
+    name = str(first["loc"][0]) if first["loc"] else ""
+    if first["type"] == "missing" and len(first["loc"]) == 1:
+        return owner.error(f"{subject}the parameter {name!r} is required")
+    cause = first["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    return entries.get(name, owner).error(f"{subject}{name + ': ' if name else ''}{cause}")

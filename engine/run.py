@@ -1,0 +1,257 @@
+"""One run of a graph over its sources."""
+
+import logging
+import os
+import shutil
+import tempfile
+import threading
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from rppg_engine.engine import limits
+from rppg_engine.engine.errors import UsageError
+from rppg_engine.engine.graph import Graph
+from rppg_engine.engine.hosts import Host, LocalHost, WorkerHost
+from rppg_engine.engine.message import Message, Payload, Skip, Tick
+from rppg_engine.engine.node import Node, Sink, Source
+from rppg_engine.engine.parameters import fresh
+from rppg_engine.engine.plan import HostPlan, Lane, placements, plan_edges
+from rppg_engine.engine.status import Failure, NodeStatistics
+from rppg_engine.engine.supervision import Crew, LaneCrew, breakdown
+
+logger = logging.getLogger(__name__)
+
+WATCH_SECONDS = 0.2
+STOPPING_SECONDS = 0.9
+# A socket's path may have 107 bytes, of which the folder's own name and the socket's take up to this many.
+SOCKET_NAME_BYTES = 40
+
+
+@dataclass(frozen=True)
+class SourceStatistics:
+    live: bool
+    state: str
+    """`waiting`, `opening`, `ready`, `running`, `draining` or `ended`."""
+    restarts: int
+    nodes: dict[str, NodeStatistics]
+
+
+@dataclass(frozen=True)
+class RunStatistics:
+    sources: dict[str, SourceStatistics]
+    sinks: dict[str, NodeStatistics]
+
+
+class _Watcher(Sink):
+    callback: Callable[[Message], None]
+
+    def process(self, tick: Tick, value: Payload | Skip) -> None:
+        self.callback(Message(tick, value))
+
+
+class Run:
+    """Runs a graph once per input: live sources side by side, and files one after another so their order is fixed.
+
+    `inputs` is a list, or a mapping from names to inputs. With none, the graph's `sources` serve, or else its source
+    node as it stands.
+    """
+
+    def __init__(self, graph: Graph, inputs: Sequence[str] | Mapping[str, str] = ()) -> None:
+        graph.check()
+        self.graph = graph.copy()
+        self.sources = _sources(graph, inputs or graph.sources)
+        _refuse_overwriting(graph, self.sources)
+        self._lanes: list[LaneCrew] = []
+        self._sinks: list[Crew] = []
+        self._changed = threading.Event()
+        self._stop_by: float | None = None
+        self._sinks_started = False
+        self.on_pass: Callable[[bool], None] = lambda _running: None
+        """Called on each pass of the supervisor, with whether the graph is up. For a service manager's watchdog."""
+
+    def watch(self, node: str, callback: Callable[[Message], None]) -> None:
+        """Before the run starts: have a thread of this process call `callback` with each message of `node`."""
+        self.graph.add(f"watch-{len(self.graph.steps)}", _Watcher(callback=callback), value=node)
+        self.graph.check()
+
+    def stop(self) -> None:
+        """End the streams early and let the sinks finish. Safe in a signal handler and from any thread."""
+        self._stop_by = self._stop_by or time.monotonic() + STOPPING_SECONDS
+
+    def statistics(self) -> RunStatistics:
+        """Totals so far, restarts included. Safe from any thread."""
+        return RunStatistics(
+            {
+                crew.name: SourceStatistics(crew.lane.live, crew.state, crew.restarts, crew.statistics())
+                for crew in self._lanes
+            },
+            {name: each for crew in self._sinks for name, each in crew.statistics().items()},
+        )
+
+    def execute(self) -> None:
+        """Run to the end. A source that fails does not stop the others; its error is raised once they have ended."""
+        self._edges = plan_edges(self.graph)
+        spread = any(step.process for step in self.graph.steps.values())
+        self._sockets = _socket_folder() if spread else uuid.uuid4().hex
+        self._lanes = [
+            LaneCrew(Lane(index, 0, name, source.live, self.graph.max_latency), self.graph.stall_timeout, self._launch)
+            for index, (name, source) in enumerate(self.sources.items())
+        ]
+        self._sinks = [
+            Crew(f"the sink {names[0]!r}", partial(self._launch_sinks, label, names))
+            for label, names in placements(self.graph, sinks=True).items()
+        ]
+        try:
+            self._supervise()
+        finally:
+            try:
+                self._shut_down()
+            finally:
+                if spread:
+                    shutil.rmtree(self._sockets, ignore_errors=True)
+        failures = {crew.failure.message: crew.failure for crew in self._lanes if crew.failure}
+        if failures:
+            worst = max(failure.exit_status for failure in failures.values())
+            raise Failure("\n".join(failures), "refused", worst).error()
+
+    def _launch(self, lane: Lane) -> list[Host]:
+        patterns = self._patterns() | {self.graph.source.name: self.sources[lane.name]}
+        hosts: list[Host] = []
+        try:
+            for label, names in placements(self.graph, sinks=False).items():
+                hosts.append(self._host(label, HostPlan(names, self._edges, lane, self._sockets), patterns))
+        except BaseException:
+            for host in hosts:
+                host.close(time.monotonic())
+            raise
+        return hosts
+
+    def _launch_sinks(self, label: str | None, names: tuple[str, ...]) -> list[Host]:
+        return [self._host(label, HostPlan(names, self._edges, None, self._sockets), self._patterns())]
+
+    def _patterns(self) -> dict[str, Node]:
+        return {name: step.node for name, step in self.graph.steps.items()}
+
+    def _host(self, label: str | None, plan: HostPlan, patterns: Mapping[str, Node]) -> Host:
+        if label is None:
+            return LocalHost(plan, patterns, self._changed.set)
+        return WorkerHost(plan, self.graph, patterns, self._changed.set)
+
+    def _supervise(self) -> None:
+        while any(crew.state != "ended" for crew in self._lanes):
+            self._changed.clear()
+            before = [crew.state for crew in self._lanes]
+            if self._stop_by and time.monotonic() > self._stop_by:
+                return
+            for crew in self._lanes:
+                self._advance(crew)
+            self.on_pass(any(crew.state == "running" for crew in self._lanes))
+            if before == [crew.state for crew in self._lanes]:
+                self._changed.wait(0.02 if self._stop_by else WATCH_SECONDS)
+
+    def _advance(self, crew: LaneCrew) -> None:
+        if crew.state == "ended":
+            return
+        crew.watch(may_restart=not self._stop_by)
+        if self._stop_by and crew.state in ("waiting", "opening", "ready"):
+            crew.end()
+        elif crew.state == "waiting" and self._may_start(crew):
+            crew.start()
+        elif crew.state == "ready" and self._sinks_ready():
+            crew.go()
+        elif crew.state == "running":
+            self._sinks_ready()
+            if self._stop_by:
+                crew.tell("stop")
+        elif crew.state == "draining" and self._sinks_ready() and self._sinks_have_ended(crew.lane):
+            crew.end()
+        if crew.state == "ended" and crew.failure and any(each.state != "ended" for each in self._lanes):
+            if any(each.lane.live for each in self._lanes):  # The run may never end, so this cannot wait for that.
+                logger.error("%s", crew.failure.message, extra={"event": "source_failed", "source": crew.name})
+
+    def _may_start(self, crew: LaneCrew) -> bool:
+        if crew.lane.live:
+            return time.monotonic() >= crew.start_at
+        return all(each.lane.live or each.state == "ended" for each in self._lanes[: crew.lane.index])
+
+    def _sinks_ready(self) -> bool:
+        """Sinks open only once a source has, so that a wrong input costs no earlier output."""
+        if not self._sinks_started:
+            self._sinks_started = True
+            for crew in self._sinks:
+                crew.start()
+        for crew in self._sinks:
+            if failure := breakdown(crew.statuses()):
+                if failure.kind != "lost" or not all(lane.lane.live for lane in self._lanes):
+                    raise failure.error()
+                crew.log_restart(failure)
+                crew.close()
+                crew.start()
+        return all(status.state == "ready" for crew in self._sinks for status in crew.statuses())
+
+    def _sinks_have_ended(self, lane: Lane) -> bool:
+        return all(lane.identity in status.lanes_ended for crew in self._sinks for status in crew.statuses())
+
+    def _shut_down(self) -> None:
+        in_order = not self._stop_by and all(crew.state == "ended" for crew in self._lanes)
+        for crew in self._lanes:
+            crew.tell("abort")
+        for sinks in self._sinks:
+            sinks.tell("stop")
+        for crew in self._lanes:
+            crew.end()
+        deadline = None if in_order else time.monotonic() + 0.3
+        try:
+            while any(status.state != "done" for crew in self._sinks for status in crew.statuses()):
+                if time.monotonic() > (deadline or self._stop_by or float("inf")):
+                    break
+                self._changed.wait(0.02)
+                self._changed.clear()
+            failure = breakdown([status for crew in self._sinks for status in crew.statuses()])
+        finally:
+            for sinks in self._sinks:
+                sinks.close()
+        if failure:
+            raise failure.error()
+
+
+def _sources(graph: Graph, inputs: Sequence[str] | Mapping[str, str]) -> dict[str, Source]:
+    pattern = graph.source.node
+    assert isinstance(pattern, Source)
+    try:
+        if isinstance(inputs, Mapping):
+            named = [(name, fresh(pattern, input=each)) for name, each in inputs.items()]
+        else:
+            named = [(each.name, each) for each in [fresh(pattern, input=each) for each in inputs] or [pattern]]
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    for name, count in Counter(name for name, _ in named).items():
+        if count > 1:
+            raise UsageError(f"two inputs have the name {name!r}; give each its own under 'sources' in the graph")
+    if (live := sum(source.live for _, source in named)) > limits.SOURCES:
+        raise UsageError(f"{live} live sources are over the limit of {limits.SOURCES}")
+    return dict(named)
+
+
+def _refuse_overwriting(graph: Graph, sources: Mapping[str, Source]) -> None:
+    inputs = [Path(each) for each in (graph.origin, *(source.input for source in sources.values())) if each]
+    written: dict[Path, str] = {}
+    for step in graph.steps.values():
+        for path in step.node.writes():
+            if os.path.exists(path) and any(os.path.exists(each) and path.samefile(each) for each in inputs):  # noqa: PTH110
+                raise UsageError(f"{path} is an input of this run, so it cannot be an output")
+            if written.setdefault(path.resolve(), step.name) != step.name:
+                raise step.error(f"{written[path.resolve()]!r} writes {path} too")
+            if len(sources) > 1 and not isinstance(step.node, Sink):
+                raise UsageError(f"{path} can hold only one source; give -o a folder, or run each source by itself")
+
+
+def _socket_folder() -> str:
+    """A folder that only this user can enter."""
+    fits = len(os.fsencode(tempfile.gettempdir())) + SOCKET_NAME_BYTES <= 107
+    return tempfile.mkdtemp(prefix="rppg-", dir=None if fits else "/tmp")

@@ -1,0 +1,59 @@
+"""A worker process: runs the nodes that its parent names, reports on them, and never outlives the parent."""
+
+import logging
+import os
+import shutil
+import sys
+import threading
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any, cast
+
+import msgpack
+
+from rppg_engine.engine import codec
+from rppg_engine.engine.hosts import LocalHost, Order
+from rppg_engine.engine.logs import configure_logging
+from rppg_engine.engine.message import Message, Tick
+from rppg_engine.engine.node_types import load_module, load_node_type
+from rppg_engine.engine.parameters import adapter
+
+REPORT_SECONDS = 0.25
+CLOSING_SECONDS = 1.0
+
+
+def _report(parent: "Connection[Any, Any]", host: LocalHost, changed: threading.Event) -> None:
+    with suppress(OSError):
+        while True:
+            changed.wait(REPORT_SECONDS)
+            changed.clear()
+            parent.send_bytes(codec.encode(Message(Tick(), host.statuses()))[0])
+
+
+def main() -> None:
+    configure_logging()
+    parent: Connection[Any, Any] = Connection(int(sys.argv[1]))
+    sys.path[:], imports, nodes, header = msgpack.unpackb(parent.recv_bytes(), strict_map_key=False)
+    plan = codec.decode([header]).body
+    for location in imports:
+        load_module(location)
+    patterns = {name: adapter(load_node_type(cls)).validate_python(values) for name, (cls, values) in nodes.items()}
+    changed = threading.Event()
+    host = LocalHost(plan, patterns, changed.set)
+    threading.Thread(target=_report, args=(parent, host, changed), daemon=True).start()
+    orphaned = False
+    try:
+        while (order := parent.recv_bytes().decode()) != "abort":
+            host.tell(cast(Order, order))
+    except (EOFError, OSError):
+        orphaned = True
+    host.close(time.monotonic() + CLOSING_SECONDS)
+    if orphaned:
+        shutil.rmtree(plan.sockets, ignore_errors=True)
+    logging.shutdown()
+    os._exit(0)  # A hung node's thread must not hold the process.
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,20 @@
+# Heart rate for each face, once a second.
+version: 1
+include: traces
+
+nodes:
+  pulse:
+    type: extractor
+    inputs: {window: window.window}
+  rate:
+    type: heart_rate
+    inputs: {pulse: pulse.pulse, window: window.window}
+  record:
+    type: record
+    inputs: {heart_rate: rate.heart_rate}
+  readout:
+    type: terminal
+    inputs: {records: record.records}
+  output:
+    type: record_writer
+    inputs: {records: record.records}

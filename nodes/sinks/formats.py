@@ -1,0 +1,40 @@
+"""Records as lines of JSON or CSV."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+SUFFIXES = (".jsonl", ".csv")
+# A spreadsheet runs a cell that starts with one of these.
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# Only some records have it, so a CSV's header must not depend on the first.
+_AUDIT = "bp_audit"
+
+
+def json_line(row: Mapping[str, Any]) -> bytes:
+    return json.dumps(row, allow_nan=False).encode() + b"\n"
+
+
+def csv_columns(row: Mapping[str, Any]) -> list[str]:
+    return [*(name for name in row if name != _AUDIT), *([_AUDIT] if "bp_status" in row else [])]
+
+
+def csv_line(values: Iterable[Any]) -> bytes:
+    line = io.StringIO()
+    # Text is always quoted: a spreadsheet that splits on ";" would otherwise find a new cell inside a name.
+    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_cell, values))
+    return line.getvalue().encode(errors="replace")
+
+
+def csv_header(columns: Iterable[str]) -> bytes:
+    line = io.StringIO()
+    csv.writer(line).writerow(columns)
+    return line.getvalue().encode()
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str):
+        return f"'{value}" if value.lstrip(" ").startswith(_FORMULA_STARTS) else value
+    return json.dumps(value) if isinstance(value, list | tuple | dict) else value

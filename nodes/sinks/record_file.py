@@ -1,0 +1,70 @@
+"""A file of records that only ever holds whole lines."""
+
+import os
+from datetime import UTC, datetime
+from pathlib import Path
+
+
+def write_all(descriptor: int, content: bytes) -> None:
+    while content:
+        content = content[os.write(descriptor, content) :]
+
+
+class RecordFile:
+    """Opens without emptying, so that a run which yields nothing costs no earlier records."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._header = b""
+        self._open()
+
+    def _open(self) -> None:
+        # Vitals are private, so a new file is for its owner alone.
+        self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+        self._is_regular = self._path.is_file()
+
+    @property
+    def size(self) -> int:
+        return os.fstat(self._descriptor).st_size
+
+    def begin(self, header: bytes, append: bool) -> None:
+        """Make the file one that starts with `header` and ends with a whole line."""
+        self._header = header
+        if self._is_regular and self.size:
+            if not append:
+                os.ftruncate(self._descriptor, 0)
+            elif os.pread(self._descriptor, len(header), 0) != header:
+                self.rotate()
+            elif os.pread(self._descriptor, 1, self.size - 1) != b"\n":  # Cut off by a power failure.
+                self.write(b"\n")
+        if not self.size:
+            self.write(header)
+
+    def write(self, lines: bytes) -> None:
+        size = self.size
+        try:
+            write_all(self._descriptor, lines)
+        except OSError:
+            if self._is_regular:
+                os.ftruncate(self._descriptor, size)
+            raise
+
+    def rotate(self) -> None:
+        """Set the file aside under the time of day, and start another."""
+        stamp = datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%fZ")
+        self._path.rename(self._path.with_suffix(f".{stamp}{self._path.suffix}"))
+        self.close()
+        self._open()
+        self.write(self._header)
+
+    def remove_rotated(self, keep: int) -> None:
+        path, digit = self._path, "[0-9]"
+        stamp = f"{digit * 8}T{digit * 6}.{digit * 6}Z"
+        rotated = [
+            each for each in path.parent.glob(f"*.{stamp}{path.suffix}") if each.name.rsplit(".", 3)[0] == path.stem
+        ]
+        for old in sorted(rotated, reverse=True)[keep:]:
+            old.unlink()
+
+    def close(self) -> None:
+        os.close(self._descriptor)

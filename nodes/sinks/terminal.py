@@ -1,0 +1,104 @@
+"""The live readout for a person at a terminal."""
+
+import statistics
+import sys
+import time
+from collections import deque
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from rppg_engine.engine import Payload, Sink, Skip, Tick
+from rppg_engine.nodes.sinks.payloads import Records
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+REDRAW_SECONDS = 0.1
+SUMMARISED_READINGS = 3600
+
+
+@dataclass
+class _SourceView:
+    tick: Tick
+    rows: tuple[dict[str, Any], ...] = ()
+    rates: dict[int | None, deque[float]] = field(default_factory=dict)
+
+
+class Terminal(Sink):
+    """Shows the newest record of each face, and a progress bar for a recording. Silent unless stdout is a terminal.
+
+    Connect `records`, or for a graph that has none any stream as `progress`.
+    """
+
+    def open(self) -> None:
+        self._views: dict[str, _SourceView] = {}
+        self._drawn = 0.0
+        self._live = None
+        if sys.stdout.isatty():
+            from rich.live import Live
+
+            self._live = Live(auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
+            self._live.start()
+
+    def process(self, tick: Tick, records: Records | None = None, progress: Payload | Skip | None = None) -> None:
+        if self._live is None:
+            return
+        view = self._views.setdefault(tick.source, _SourceView(tick))
+        view.tick, view.rows = tick, records.rows if records else ()
+        view.rates = {row["face"]: view.rates.get(row["face"], deque(maxlen=SUMMARISED_READINGS)) for row in view.rows}
+        for row in view.rows:
+            if row["hr_bpm"] is not None:
+                view.rates[row["face"]].append(row["hr_bpm"])
+        if time.monotonic() - self._drawn > REDRAW_SECONDS:
+            self._draw(complete=False)
+
+    def finish(self, complete: bool) -> None:
+        self._draw(complete)
+
+    def close(self) -> None:
+        if self._live:
+            self._live.stop()
+
+    def _draw(self, complete: bool) -> None:
+        if self._live:
+            from rich.console import Group
+
+            parts = [part for view in self._views.values() for part in _source_parts(view, complete)]
+            self._live.update(Group(*parts), refresh=True)
+            self._drawn = time.monotonic()
+
+
+def _source_parts(view: _SourceView, complete: bool) -> list["RenderableType"]:
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+    from rich.text import Text
+
+    tick = view.tick
+    heading = Table.grid(padding=(0, 2))
+    name = Text("".join(each if each.isprintable() else "?" for each in tick.source), "bold")
+    if tick.duration:
+        done = tick.duration if complete else min(tick.time, tick.duration)
+        heading.add_row(name, ProgressBar(tick.duration, done, width=30), f"{done:.0f} of {tick.duration:.0f} s")
+    else:
+        heading.add_row(name, f"{tick.time:.0f} s")
+    lines = [line for row in view.rows for line in describe(row, view.rates[row["face"]])]
+    return [heading, *(Text(f"  {line}") for line in lines)]
+
+
+def describe(row: dict[str, Any], rates: deque[float]) -> list[str]:
+    """One record in words. `rates` are this face's readings so far."""
+    face = "" if row["face"] is None else f"face {row['face']}: "
+    if row["status"] == "ok":
+        reading = f"{row['hr_bpm']:.0f} bpm, quality {row['quality']:.2f}"
+    else:
+        reading = row["status"].replace("_", " ")
+    lines = [
+        face + reading + (f" (median {statistics.median(rates):.0f} bpm of {len(rates)} readings)" if rates else "")
+    ]
+    indent = " " * len(face)
+    if row.get("sbp_mmhg") is not None:
+        sbp, dbp = ("{:.0f} ({:.0f} to {:.0f})".format(row[f"{x}_mmhg"], *row[f"{x}_interval"]) for x in ("sbp", "dbp"))
+        lines.append(f"{indent}{sbp} / {dbp} mmHg, 90% intervals, {row['bp_basis']} basis")
+    if row.get("rmssd_ms") is not None:
+        lines.append(f"{indent}RMSSD {row['rmssd_ms']:.0f} ms, SDNN {row['sdnn_ms']:.0f} ms")
+    return lines

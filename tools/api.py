@@ -1,0 +1,97 @@
+"""rppg-engine from Python: load or build a graph, run it, and iterate over what it gives."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rppg_engine import graphs
+from rppg_engine.engine import Node, UsageError, streaming
+from rppg_engine.engine.document import Entry
+from rppg_engine.engine.graph import Graph
+from rppg_engine.engine.loader import graph_names, load_graph
+from rppg_engine.engine.message import Message
+from rppg_engine.engine.names import unknown
+from rppg_engine.engine.node_types import find_node_type
+from rppg_engine.engine.parameters import validated
+from rppg_engine.engine.run import Run
+from rppg_engine.nodes import CATALOG
+from rppg_engine.nodes.sinks.payloads import Records
+from rppg_engine.nodes.video.pushed import PushedFrames
+
+__all__ = ["Graph", "load", "node", "push", "records", "run", "tap"]
+
+Location = str | os.PathLike[str]
+Inputs = Location | Sequence[Location] | Mapping[str, str] | None
+
+
+def find_graph(name: Location) -> Path:
+    """A graph file, or else the shipped graph of that name: `bp_live`, `bp_live.yaml` or `graphs/bp_live.yaml`."""
+    path = Path(name)
+    relative = Path(*path.parts[1:]) if path.parts[:1] == ("graphs",) else path
+    for candidate in (path, graphs.FOLDER / relative, graphs.FOLDER / f"{relative}.yaml"):
+        if candidate.exists() and not candidate.is_dir():
+            return candidate
+    shipped = graph_names([graphs.FOLDER]) + [f"examples/{each}" for each in graph_names([graphs.FOLDER / "examples"])]
+    raise UsageError(f"{name}: no such file, and {unknown('shipped graph', path.stem, shipped)}")
+
+
+def load(graph: Location, overrides: Mapping[str, Any] | None = None) -> Graph:
+    """Read and check a graph file or a shipped graph. `overrides` is like `--set`: `{"window.seconds": 8}`."""
+    return load_graph(find_graph(graph), CATALOG, overrides, [graphs.FOLDER])
+
+
+def node(node_type: str, /, **parameters: Any) -> Node:
+    """A node of a type as graph files name it, with its parameters checked, for `Graph.add`."""
+    entries = {name: Entry(value, node_type, Path()) for name, value in parameters.items()}
+    return validated(find_node_type(node_type, CATALOG, Path()), entries, Entry(None, node_type, Path()), "")
+
+
+def run(graph: Graph | Location, inputs: Inputs = None) -> None:
+    """Run the whole graph, its own outputs included, as `rppg-engine run` does."""
+    Run(_graph(graph), _inputs(inputs)).execute()
+
+
+def tap(graph: Graph | Location, inputs: Inputs, *nodes: str) -> Iterator[tuple[str, Message]]:
+    """The messages of `nodes`, each with its node's name. Only what those nodes need is run."""
+    return streaming.tap(_graph(graph), _inputs(inputs), nodes)
+
+
+def records(graph: Graph | Location, inputs: Inputs = None) -> Iterator[dict[str, Any]]:
+    """The graph's records as they come. Its own outputs are not run. Leaving the loop stops the run."""
+    graph = _graph(graph)
+    names = record_nodes(graph)
+    if not names:
+        raise UsageError(f"{graph.origin}: no node gives records; add one of type 'record', or use tap")
+    messages = tap(graph, inputs, *names)
+    return (row for _, (_, body) in messages if isinstance(body, Records) for row in body.rows)
+
+
+def push(
+    graph: Graph | Location,
+    frames: Iterable[NDArray[np.uint8] | tuple[float, NDArray[np.uint8]]],
+    fps: float | None = None,
+) -> Iterator[dict[str, Any]]:
+    """The records for RGB pictures of shape (height, width, 3): at `fps`, or each paired with its time in seconds."""
+    graph = _graph(graph).copy()
+    return records(graph.add(graph.source.name, PushedFrames(frames=frames, fps=fps)))
+
+
+def record_nodes(graph: Graph) -> list[str]:
+    """The nodes whose records go no further than to sinks."""
+    giving = {name: step for name, step in graph.steps.items() if step.ports.output}
+    giving = {name: step for name, step in giving.items() if step.ports.output and step.ports.output.payload is Records}
+    return [name for name in giving if not any(name in step.producers.values() for step in giving.values())]
+
+
+def _graph(graph: Graph | Location) -> Graph:
+    return graph if isinstance(graph, Graph) else load(graph)
+
+
+def _inputs(inputs: Inputs) -> Sequence[str] | Mapping[str, str]:
+    if isinstance(inputs, Mapping):
+        return inputs
+    return [os.fspath(each) for each in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs or [])]

@@ -1,0 +1,69 @@
+"""`rppg-engine run`"""
+
+import os
+from contextlib import ExitStack
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from rppg_engine.tools.commands.options import GraphArgument, SetOption, parse_settings
+
+
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def run(
+    graph: GraphArgument,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "-i",
+            "--input",
+            metavar="SOURCE",
+            help="A video, a quoted pattern of videos, a folder of frames, an rtsp:// URL or a camera device. "
+            "Repeatable. With none, the simulated camera plays.",
+        ),
+    ] = None,
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="A .jsonl or .csv file, or a video for relight. A folder/ gets one file per input, made on all cores.",
+        ),
+    ] = None,
+    settings: SetOption = None,
+    waveform: Annotated[bool, typer.Option("--waveform", help="Add the pulse waveform to each record.")] = False,
+    serve: Annotated[
+        str | None, typer.Option(metavar="[HOST:]PORT", help="Serve the live page, /metrics and /healthz.")
+    ] = None,
+    preview: Annotated[bool, typer.Option("--preview", help="Show the camera's picture on the live page.")] = False,
+    profile: Annotated[bool, typer.Option("--profile", help="Print each node's CPU time on stderr.")] = False,
+    log_format: Annotated[LogFormat | None, typer.Option(help="Format of the log on stderr.")] = None,
+) -> None:
+    """Run a graph on videos or cameras."""
+    from rppg_engine.engine import UsageError, logs
+    from rppg_engine.engine.run import Run
+    from rppg_engine.tools import jobs, service
+
+    if log_format:
+        os.environ[logs.FORMAT_VARIABLE] = log_format
+    logs.configure_logging()
+    if preview and serve is None:
+        raise UsageError("--preview is part of the live page; add --serve PORT")
+    job = jobs.Job(graph, parse_settings(settings), waveform)
+    running = Run(job.load(output), jobs.expand_inputs(inputs or []))
+    with ExitStack() as stack:
+        if profile:
+            from rppg_engine.tools.profile import print_profile
+
+            stack.callback(print_profile, running)
+        if serve is not None:
+            from rppg_engine.tools.serve import serving
+
+            stack.enter_context(serving(running, serve, preview))
+        service.execute(running)

@@ -1,0 +1,70 @@
+"""What the command line asks for, in a form that another process or machine can load."""
+
+import glob
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from rppg_engine.engine import UsageError
+from rppg_engine.engine.document import expand_environment
+from rppg_engine.engine.graph import Graph
+from rppg_engine.engine.parameters import adapter, fresh, parameter_names, parameters_of
+from rppg_engine.nodes.sinks.records import RecordBuilder
+from rppg_engine.tools import api
+
+OUTPUT_NODE = "output"
+
+
+@dataclass(frozen=True)
+class Job:
+    graph: str
+    settings: Mapping[str, str]
+    waveform: bool = False
+
+    def load(self, output: str | None = None) -> Graph:
+        graph = api.load(self.graph, self.settings)
+        if self.waveform:
+            builders = [step for step in graph.steps.values() if isinstance(step.node, RecordBuilder)]
+            if not builders:
+                raise UsageError(f"--waveform: {self.graph} has no node of type 'record'")
+            graph.steps |= {step.name: replace(step, node=fresh(step.node, waveform=True)) for step in builders}
+        return graph if output is None else with_output(graph, output)
+
+
+def with_output(graph: Graph, output: str) -> Graph:
+    """`graph`, writing to `output`."""
+    step = graph.steps.get(OUTPUT_NODE)
+    if step is None or "path" not in parameter_names(type(step.node)):
+        raise UsageError(f"-o sets the path of the node named {OUTPUT_NODE!r}, and {graph.origin} has no such node")
+    if not output:
+        raise UsageError("-o: the name is empty")
+    try:
+        node = adapter(type(step.node)).validate_python(
+            parameters_of(step.node) | {"path": _with_secrets(output, "-o")}
+        )
+    except ValueError as error:
+        cause = error.errors()[0]["msg"] if hasattr(error, "errors") else str(error)
+        raise UsageError(f"-o {cause.removeprefix('Value error, ')}") from None
+    return replace(graph, steps=graph.steps | {OUTPUT_NODE: replace(step, node=node)})
+
+
+def is_pattern(text: str) -> bool:
+    return "://" not in text and glob.escape(text) != text and not os.path.lexists(text)
+
+
+def expand_inputs(inputs: Sequence[str]) -> list[str]:
+    """Each pattern replaced by its files in order, and each `${NAME}` in a URL by its value."""
+    expanded = []
+    for text in inputs:
+        if is_pattern(text):
+            matches = sorted(glob.glob(os.path.expanduser(text), recursive=True))  # noqa: PTH111, PTH207
+            if not matches:
+                raise UsageError(f"{text}: no such file, and no file matches it as a pattern")
+            expanded += matches
+        else:
+            expanded.append(_with_secrets(text, "-i"))
+    return expanded
+
+
+def _with_secrets(text: str, option: str) -> str:
+    return expand_environment(text, option) if "://" in text else text
