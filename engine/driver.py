@@ -23,7 +23,7 @@ class Driver:
     def __init__(self, pattern: Node, keyed_inputs: Collection[str], on_period: bool) -> None:
         self.counters: Counter[str] = Counter()
         self._pattern = pattern
-        self._ports = ports_of(type(pattern))
+        self._ports = ports_of(pattern)
         self._per_key = runs_per_key(pattern, keyed_inputs)
         self._split_ports = [port for port in keyed_inputs if self._per_key and not self._ports.inputs[port].keyed]
         self._sheds_stale = on_period and not isinstance(pattern, Sink)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from rppg_engine.engine import limits
 from rppg_engine.engine.errors import UsageError
+from rppg_engine.engine.message import Payload
 from rppg_engine.engine.names import unknown
 from rppg_engine.engine.node import Buffered, Node, Periodic, Sink, Source
 from rppg_engine.engine.ports import Port, Ports, ports_of
@@ -27,7 +28,7 @@ class Step:
 
     @property
     def ports(self) -> Ports:
-        return ports_of(type(self.node))
+        return ports_of(self.node)
 
     @property
     def producers(self) -> dict[str, str]:
@@ -77,6 +78,16 @@ class Graph:
                 needed.update(self.steps[name].producers.values())
         return dataclasses.replace(self, steps={name: step for name, step in self.steps.items() if name in needed})
 
+    def starting_at(self, name: str, source: Source) -> "Graph":
+        """The part of the graph behind the node `name`, with `source` in that node's place."""
+        before = self.upstream_of([name]).steps
+        steps = {name: Step(name, source)} | {key: step for key, step in self.steps.items() if key not in before}
+        for step in steps.values():
+            for port, producer in step.producers.items():
+                if producer not in steps:
+                    raise step.error(f"it also needs {producer!r}, and only the output of {name!r} is at hand", port)
+        return dataclasses.replace(self, steps=steps)
+
     @property
     def source(self) -> Step:
         sources = [step for step in self.steps.values() if isinstance(step.node, Source)]
@@ -92,7 +103,8 @@ class Graph:
             raise UsageError(f"{self.origin}: {len(self.steps)} nodes are over the limit of {limits.NODES}")
         for step in self.steps.values():
             self._check_step(step)
-        streams = {self.source.name: Stream(self.source.name, keyed=False)}
+        source, output = self.source, self.source.ports.output
+        streams = {source.name: Stream(source.name, keyed=bool(output and output.keyed))}
         order = graphlib.TopologicalSorter({name: step.producers.values() for name, step in self.steps.items()})
         try:
             for name in order.static_order():
@@ -127,6 +139,8 @@ class Graph:
             raise self.steps[producer].error(str(error)) from None
         if output is None or isinstance(self.steps[producer].node, Sink):
             raise step.error(f"{producer!r} has no output: its process method names no return type", port.name)
+        if output.payload is Payload and isinstance(self.steps[producer].node, Source):
+            return  # Checked again once the run knows its input.
         if output_name not in ("", output.name):
             raise step.error(f"{producer!r} has no output {output_name!r}; write {producer}.{output.name}", port.name)
         if not issubclass(output.payload, port.payload):
@@ -159,5 +173,5 @@ def _stream_of(step: Step, streams: Mapping[str, Stream]) -> Stream:
 
 
 def runs_per_key(node: Node, keyed_inputs: Collection[str]) -> bool:
-    ports = ports_of(type(node)).inputs
+    ports = ports_of(node).inputs
     return not isinstance(node, Sink | Buffered) and any(not ports[port].keyed for port in keyed_inputs)

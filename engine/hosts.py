@@ -21,10 +21,12 @@ from rppg_engine.engine import codec
 from rppg_engine.engine.graph import Graph
 from rppg_engine.engine.message import Message, Tick
 from rppg_engine.engine.node import Node, Sink, Source
+from rppg_engine.engine.node_stage import NodeStage, SinkStage
 from rppg_engine.engine.node_types import location_of
 from rppg_engine.engine.parameters import adapter
 from rppg_engine.engine.plan import HostPlan
-from rppg_engine.engine.stages import NodeStage, Signals, SinkStage, SourceStage, Stage
+from rppg_engine.engine.source_stage import SourceStage
+from rppg_engine.engine.stage import Signals, Stage
 from rppg_engine.engine.status import Failure, StageStatus
 
 Order = Literal["go", "stop", "abort"]

@@ -22,7 +22,7 @@ class Join:
             return False
         if len(self._queues) > 1 and not self._aligned():
             return False
-        return not self._latest or all([each.catch_up(self._queues[0][0]) for each in self._latest.values()])
+        return not self._latest or all(each.catch_up(self._queues[0][0]) for each in self._latest.values())
 
     def _aligned(self) -> bool:
         """Drop ticks whose partners were lost on the way to a sink."""

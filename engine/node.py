@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, dataclass_transform
 
 from pydantic import ConfigDict
 
-from rppg_engine.engine.message import Payload, Skip, Tick
+from rppg_engine.engine.message import Keyed, Payload, Skip, Tick
 from rppg_engine.engine.shedding import Shed
 
 
@@ -106,7 +106,7 @@ class Sink(Node):
 class Capture(NamedTuple):
     """One item from a source."""
 
-    value: Payload | Skip
+    value: Payload | Skip | Keyed[Any]
     time: float
     """Media time in seconds from the first item. It never falls."""
     duration: float = 0.0
@@ -124,7 +124,8 @@ class Source(Node):
     that says why if it has nothing else, so that outputs keep coming and the run can stop.
     """
 
-    produces: ClassVar[type[Payload]]
+    produces: ClassVar[Any]
+    """The type of its output: a payload type, or `Keyed` of one."""
 
     input: str | None = None
     """What to read. `-i` sets it."""
@@ -138,6 +139,10 @@ class Source(Node):
     def live(self) -> bool:
         """Whether data keeps coming regardless of the reader: such a source sheds, and any other blocks."""
         return False
+
+    def output_type(self) -> Any:
+        """Overridden where the input decides the type. `Payload` itself means that it is not known yet."""
+        return self.produces
 
     def duration(self) -> float | None:
         """The whole length in seconds, if `open` found it."""

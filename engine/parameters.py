@@ -1,7 +1,7 @@
 """Making a node from its parameters, and taking them out again."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,9 +17,7 @@ N = TypeVar("N", bound=Node)
 D = TypeVar("D")
 
 
-@cache
-def adapter(cls: type) -> TypeAdapter[Any]:
-    return TypeAdapter(cls)
+adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def parameter_names(cls: type) -> list[str]:

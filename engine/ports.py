@@ -38,8 +38,15 @@ class Ports:
     tick_argument: str | None = None
 
 
+def ports_of(node: Node | type[Node]) -> Ports:
+    if isinstance(node, Source):
+        return Ports({}, _port(type(node), None, node.output_type()))
+    cls: Any = node if isinstance(node, type) else type(node)
+    return _annotated_ports(cls)
+
+
 @cache
-def ports_of(node: type[Node]) -> Ports:
+def _annotated_ports(node: type[Node]) -> Ports:
     if issubclass(node, Source):
         return Ports({}, _port(node, None, node.produces))
     if not hasattr(node, "process"):

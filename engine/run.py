@@ -7,19 +7,15 @@ import tempfile
 import threading
 import time
 import uuid
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
-from rppg_engine.engine import limits
-from rppg_engine.engine.errors import UsageError
 from rppg_engine.engine.graph import Graph
 from rppg_engine.engine.hosts import Host, LocalHost, WorkerHost
+from rppg_engine.engine.inputs import refuse_overwriting, sources_for
 from rppg_engine.engine.message import Message, Payload, Skip, Tick
-from rppg_engine.engine.node import Node, Sink, Source
-from rppg_engine.engine.parameters import fresh
+from rppg_engine.engine.node import Node, Sink
 from rppg_engine.engine.plan import HostPlan, Lane, placements, plan_edges
 from rppg_engine.engine.status import Failure, NodeStatistics
 from rppg_engine.engine.supervision import Crew, LaneCrew, breakdown
@@ -58,14 +54,16 @@ class Run:
     """Runs a graph once per input: live sources side by side, and files one after another so their order is fixed.
 
     `inputs` is a list, or a mapping from names to inputs. With none, the graph's `sources` serve, or else its source
-    node as it stands.
+    node as it stands. `first_time` is the media time to start from, for a run that carries on an earlier one.
     """
 
-    def __init__(self, graph: Graph, inputs: Sequence[str] | Mapping[str, str] = ()) -> None:
-        graph.check()
+    def __init__(self, graph: Graph, inputs: Sequence[str] | Mapping[str, str] = (), first_time: float = 0.0) -> None:
+        self.sources = sources_for(graph, inputs or graph.sources)
         self.graph = graph.copy()
-        self.sources = _sources(graph, inputs or graph.sources)
-        _refuse_overwriting(graph, self.sources)
+        self.graph.steps[graph.source.name] = replace(graph.source, node=next(iter(self.sources.values())))
+        self.graph.check()
+        refuse_overwriting(graph, self.sources)
+        self._first_time = first_time
         self._lanes: list[LaneCrew] = []
         self._sinks: list[Crew] = []
         self._changed = threading.Event()
@@ -98,10 +96,11 @@ class Run:
         self._edges = plan_edges(self.graph)
         spread = any(step.process for step in self.graph.steps.values())
         self._sockets = _socket_folder() if spread else uuid.uuid4().hex
-        self._lanes = [
-            LaneCrew(Lane(index, 0, name, source.live, self.graph.max_latency), self.graph.stall_timeout, self._launch)
+        lanes = [
+            Lane(index, 0, name, source.live, self.graph.max_latency, first_time=self._first_time)
             for index, (name, source) in enumerate(self.sources.items())
         ]
+        self._lanes = [LaneCrew(lane, self.graph.stall_timeout, self._launch) for lane in lanes]
         self._sinks = [
             Crew(f"the sink {names[0]!r}", partial(self._launch_sinks, label, names))
             for label, names in placements(self.graph, sinks=True).items()
@@ -170,9 +169,9 @@ class Run:
                 crew.tell("stop")
         elif crew.state == "draining" and self._sinks_ready() and self._sinks_have_ended(crew.lane):
             crew.end()
-        if crew.state == "ended" and crew.failure and any(each.state != "ended" for each in self._lanes):
-            if any(each.lane.live for each in self._lanes):  # The run may never end, so this cannot wait for that.
-                logger.error("%s", crew.failure.message, extra={"event": "source_failed", "source": crew.name})
+        # With a camera still running, the run's own error may never come.
+        if crew.failure and not crew.hosts and any(each.lane.live and each.state != "ended" for each in self._lanes):
+            logger.error("%s", crew.failure.message, extra={"event": "source_failed", "source": crew.name})
 
     def _may_start(self, crew: LaneCrew) -> bool:
         if crew.lane.live:
@@ -218,37 +217,6 @@ class Run:
                 sinks.close()
         if failure:
             raise failure.error()
-
-
-def _sources(graph: Graph, inputs: Sequence[str] | Mapping[str, str]) -> dict[str, Source]:
-    pattern = graph.source.node
-    assert isinstance(pattern, Source)
-    try:
-        if isinstance(inputs, Mapping):
-            named = [(name, fresh(pattern, input=each)) for name, each in inputs.items()]
-        else:
-            named = [(each.name, each) for each in [fresh(pattern, input=each) for each in inputs] or [pattern]]
-    except ValueError as error:
-        raise UsageError(str(error)) from None
-    for name, count in Counter(name for name, _ in named).items():
-        if count > 1:
-            raise UsageError(f"two inputs have the name {name!r}; give each its own under 'sources' in the graph")
-    if (live := sum(source.live for _, source in named)) > limits.SOURCES:
-        raise UsageError(f"{live} live sources are over the limit of {limits.SOURCES}")
-    return dict(named)
-
-
-def _refuse_overwriting(graph: Graph, sources: Mapping[str, Source]) -> None:
-    inputs = [Path(each) for each in (graph.origin, *(source.input for source in sources.values())) if each]
-    written: dict[Path, str] = {}
-    for step in graph.steps.values():
-        for path in step.node.writes():
-            if os.path.exists(path) and any(os.path.exists(each) and path.samefile(each) for each in inputs):  # noqa: PTH110
-                raise UsageError(f"{path} is an input of this run, so it cannot be an output")
-            if written.setdefault(path.resolve(), step.name) != step.name:
-                raise step.error(f"{written[path.resolve()]!r} writes {path} too")
-            if len(sources) > 1 and not isinstance(step.node, Sink):
-                raise UsageError(f"{path} can hold only one source; give -o a folder, or run each source by itself")
 
 
 def _socket_folder() -> str:

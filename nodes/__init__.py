@@ -7,4 +7,4 @@ CATALOG: dict[str, str] = {
     node_type: f"{stage.__name__}.{target}"
     for stage in (video, face, signal, pulse, pressure, relight, sinks)
     for node_type, target in stage.NODES.items()
-}
+} | {"recorder": "rppg_engine.engine.recording:Recorder", "replay": "rppg_engine.engine.recording:Replay"}

@@ -1,0 +1,99 @@
+"""The threads that run the nodes behind a source."""
+
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+
+from rppg_engine.engine.driver import Driver, driver_for
+from rppg_engine.engine.errors import RunError
+from rppg_engine.engine.join import Join
+from rppg_engine.engine.message import End, Message, Tick
+from rppg_engine.engine.node import Buffered, Node, Periodic
+from rppg_engine.engine.plan import HostPlan
+from rppg_engine.engine.ports import ports_of
+from rppg_engine.engine.stage import Signals, Stage, Task
+
+
+class NodeTask(Task):
+    def __init__(self, name: str, pattern: Node, plan: HostPlan) -> None:
+        self.latest = [port.name for port in ports_of(pattern).inputs.values() if port.latest]
+        joined = [edge for edge in plan.edges if edge.consumer == name and edge.port not in self.latest]
+        self.driver: Driver = driver_for(pattern, [edge.port for edge in joined if edge.keyed], bool(joined[0].period))
+        # Lateness is passed up only along one clock: a slow clock's figure would be a second old.
+        self.keeps_clock = not isinstance(pattern, Periodic | Buffered)
+        super().__init__(name, self.driver.counters)
+
+    def join(self, lane: bytes) -> Join:
+        return Join(self.inlets, self.latest, lane)
+
+
+class NodeStage(Stage):
+    """Runs its nodes in turn on one thread, so that a frame passes through them without a thread switch."""
+
+    def __init__(self, plan: HostPlan, signals: Signals, patterns: Mapping[str, Node]) -> None:
+        self._node_tasks = [NodeTask(name, pattern, plan) for name, pattern in patterns.items()]
+        super().__init__(plan, signals, list(self._node_tasks))
+
+    def _open(self, cleanup: ExitStack) -> None:
+        for task in self._node_tasks:
+            self._task = task
+            task.driver.open()
+            cleanup.callback(task.driver.close)
+
+    def _run(self) -> None:
+        assert self.plan.lane is not None
+        running = {task: task.join(self.plan.lane.identity.encode()) for task in self._node_tasks}
+        while running and not self.signals.abort.is_set():
+            idle = True
+            for task, join in list(running.items()):
+                if join.ready() and task.has_room():
+                    idle = False
+                    message = join.take()
+                    self._step(task, message)
+                    if isinstance(message.body, End):
+                        del running[task]
+            if idle:
+                self._wait()
+        self._ended_in_order = not running
+
+    def _step(self, task: NodeTask, message: Message) -> None:
+        tick, body = message
+        self._task, self._tick, self._busy_since = task, tick, time.monotonic()
+        started = time.thread_time()
+        results = task.driver.end(tick, body) if isinstance(body, End) else task.driver.feed(tick, body)
+        processed = time.thread_time()
+        self._busy_since = None
+        task.calls += not isinstance(body, End)
+        task.cpu_seconds += processed - started
+        if results and task.outlets:
+            for result in results:
+                task.send(result)
+            task.transport_seconds += time.thread_time() - processed
+        if tick.max_latency:
+            lateness = max(tick.lateness(), task.lateness_behind() if task.keeps_clock else 0.0)
+            for inlet in task.inlets.values():
+                inlet.lateness = lateness
+
+
+class SinkStage(NodeStage):
+    def _fail(self, error: BaseException) -> None:
+        self._tick = None if isinstance(error, RunError) else self._tick
+        super()._fail(error)
+
+    def _run(self) -> None:
+        (task,) = self._node_tasks
+        joins: dict[bytes, Join] = {}
+        complete = True
+        while self._wait() or not (self.signals.stop.is_set() or self.signals.abort.is_set()):
+            for lane in list(next(iter(task.inlets.values())).queues):
+                join = joins.get(lane) or joins.setdefault(lane, task.join(lane))
+                while join.ready():
+                    message = join.take()
+                    if isinstance(message.body, End):
+                        complete &= message.body.complete
+                        self._lanes_ended += (lane.decode(),)
+                        self.signals.changed()
+                    else:
+                        self._step(task, message)
+        task.driver.end(self._tick or Tick(), End(complete and len(self._lanes_ended) == len(joins)))
+        self._ended_in_order = True

@@ -1,0 +1,84 @@
+"""The thread that reads a source. A file waits for credits; a live source also thins its frames when late."""
+
+import time
+from contextlib import ExitStack
+
+from rppg_engine.engine.errors import RunError
+from rppg_engine.engine.message import End, Message, Skip, Tick
+from rppg_engine.engine.node import Source
+from rppg_engine.engine.parameters import fresh
+from rppg_engine.engine.plan import HostPlan
+from rppg_engine.engine.shedding import Shed, Stride
+from rppg_engine.engine.stage import POLL_MS, Signals, Stage, Task
+from rppg_engine.engine.status import Failure
+
+
+class SourceStage(Stage):
+    def __init__(self, plan: HostPlan, signals: Signals, name: str, pattern: Source) -> None:
+        self._source = fresh(pattern)
+        super().__init__(plan, signals, [Task(name, self._source.counters)])
+
+    def _fail(self, error: BaseException) -> None:
+        # A source's own messages name the input and the place.
+        self._failure = self._failure or Failure.from_error(error, "" if isinstance(error, RunError) else self._place())
+
+    def _open(self, cleanup: ExitStack) -> None:
+        self._source.open()
+        cleanup.callback(self._source.close)
+        self._source.reset()
+
+    def _run(self) -> None:
+        lane, signals = self.plan.lane, self.signals
+        assert lane is not None
+        while not signals.go.wait(POLL_MS / 1000):
+            if signals.abort.is_set():
+                return
+        bound = lane.max_latency if lane.live else None
+        self._tick = Tick(lane.name, lane.first_epoch, -1, lane.first_time, 0.0, bound, self._source.duration())
+        self._end_time = lane.first_time
+        try:
+            complete = self._read(lane.max_latency, lane.first_time)
+        except RunError as error:
+            self._fail(error)
+            complete = False
+        self._busy_since = None
+        self._source.finish(complete)
+        self._task.send(Message(self._tick._replace(time=self._end_time, arrival=time.monotonic()), End(complete)))
+        self._ended_in_order = True
+
+    def _read(self, max_latency: float, first_time: float) -> bool:
+        """Send the source's items on. Says whether they came to their own end."""
+        assert self._tick is not None
+        task, signals, stride = self._task, self.signals, Stride()
+        source, epoch, number, _, _, bound, duration = self._tick
+        captures = self._source.read(max_latency)
+        try:
+            started = time.thread_time()
+            for value, seconds, lasts, arrival, new_epoch in captures:
+                now, read = time.monotonic(), time.thread_time()
+                self._busy_since = None
+                task.calls += 1
+                task.cpu_seconds += read - started
+                epoch += new_epoch
+                self._end_time = first_time + seconds + lasts
+                tick = Tick(source, epoch, number + 1, first_time + seconds, arrival or now, bound, duration)
+                if bound and not isinstance(value, Skip) and not self._keeps(stride, tick, now):
+                    task.counters[Shed.FRAME.counter] += 1
+                else:
+                    while not task.has_room() and not signals.abort.is_set():
+                        self._wait()
+                    self._tick, number = tick, number + 1
+                    task.send(Message(tick, value))
+                if signals.stop.is_set() or signals.abort.is_set():
+                    return False
+                started = time.thread_time()
+                task.transport_seconds += started - read
+                self._busy_since = time.monotonic() if bound else None
+            return True
+        finally:
+            getattr(captures, "close", lambda: None)()
+
+    def _keeps(self, stride: Stride, tick: Tick, now: float) -> bool:
+        for outlet in self._task.outlets:
+            outlet.receive_waiting()
+        return stride.keeps(now, max(tick.lateness(), self._task.lateness_behind()))
