@@ -1,7 +1,10 @@
-"""A message on the wire: one msgpack header, then each of its arrays as a raw frame. Nothing is pickled."""
+"""A message on the wire: a msgpack header, one frame of its small arrays, and one frame for each large array.
+
+The header gives each array's dtype, shape, frame and offset. Arrays are raw bytes in C order. Nothing is pickled.
+"""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgpack
@@ -13,14 +16,18 @@ from rppg_engine.engine.message import End, Keyed, Message, Payload, Skip, Tick
 
 VERSION = 1
 _TAG = "__type__"
+# Sending a frame costs about as much as copying this many bytes.
+LARGE_BYTES = 65536
+_ALIGNMENT = 16
 
 
 def encode(message: Message, on_device: list[Any] | None = None) -> list[Any]:
-    """The frames of `message`. Arrays are not copied.
+    """The frames of `message`. Large arrays are not copied.
 
     Device arrays are appended to `on_device` and stay where they are; without it they are brought to the host.
     """
-    frames: list[Any] = [b""]
+    small = bytearray()
+    frames: list[Any] = [b"", small]
 
     def plain(value: Any) -> Any:
         if isinstance(value, np.ndarray):
@@ -28,8 +35,13 @@ def encode(message: Message, on_device: list[Any] | None = None) -> list[Any]:
                 raise TypeError(f"an array of {value.dtype} cannot travel on an edge")
             if value.nbytes > limits.MESSAGE_BYTES:
                 raise RunError(f"an array of {value.nbytes} bytes is over the limit of {limits.MESSAGE_BYTES}")
-            frames.append(np.ascontiguousarray(value))
-            return {_TAG: "array", "dtype": value.dtype.str, "shape": value.shape}
+            if value.nbytes < LARGE_BYTES:
+                frame, offset = 1, len(small)
+                small.extend(value.tobytes() + bytes(-value.nbytes % _ALIGNMENT))
+            else:
+                frame, offset = len(frames), 0
+                frames.append(np.ascontiguousarray(value).data.cast("B"))
+            return {_TAG: "array", "dtype": value.dtype.str, "shape": value.shape, "frame": frame, "offset": offset}
         if isinstance(value, Payload):
             return {_TAG: type(value).__name__, **vars(value)}
         if isinstance(value, Skip):
@@ -50,16 +62,17 @@ def encode(message: Message, on_device: list[Any] | None = None) -> list[Any]:
     return frames
 
 
-def decode_from(header: bytes, next_frame: Callable[[int], Any], on_device: Sequence[Any] = ()) -> Message:
-    """Rebuild a message. `next_frame` is told the size of each array in turn and gives its bytes."""
+def decode_trusted(frames: Sequence[Any], on_device: Sequence[Any] = ()) -> Message:
+    """Rebuild a message from this run's own frames. Its arrays are views of them."""
 
     def rich(fields: dict[str, Any]) -> Any:
         tag = fields.pop(_TAG, None)
         if tag is None:
             return fields
         if tag == "array":
-            dtype, shape = np.dtype(fields["dtype"]), fields["shape"]
-            return np.frombuffer(next_frame(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
+            shape = fields["shape"]
+            flat = np.frombuffer(frames[fields["frame"]], fields["dtype"], math.prod(shape), fields["offset"])
+            return flat.reshape(shape)
         if tag == "skip":
             return Skip(**fields)
         if tag == "end":
@@ -70,7 +83,7 @@ def decode_from(header: bytes, next_frame: Callable[[int], Any], on_device: Sequ
             raise RunError(f"a message holds a {tag}, a type that no node of this graph uses")
         return Payload.types[tag](**fields)
 
-    version, tick, keyed, body = msgpack.unpackb(header, object_hook=rich, use_list=False, strict_map_key=False)
+    version, tick, keyed, body = msgpack.unpackb(frames[0], object_hook=rich, use_list=False, strict_map_key=False)
     if version != VERSION:
         raise RunError(f"a message has format version {version}, and this release reads version {VERSION}")
     return Message(Tick(*tick), Keyed(body) if keyed else body)
@@ -78,8 +91,16 @@ def decode_from(header: bytes, next_frame: Callable[[int], Any], on_device: Sequ
 
 def decode(frames: Sequence[bytes]) -> Message:
     """Rebuild a message from frames that came from outside the run, and so may be anything."""
-    arrays = iter(frames[1:])
     try:
-        return decode_from(frames[0], lambda _size: next(arrays))
-    except (LookupError, StopIteration, TypeError, ValueError, msgpack.UnpackException) as error:
-        raise RunError(f"not an rppg-engine message: {error or type(error).__name__}") from None
+        return decode_trusted(frames)
+    except (LookupError, OverflowError, TypeError, ValueError, msgpack.UnpackException) as error:
+        raise RunError(f"not an rppg-engine message: {str(error) or type(error).__name__}") from None
+
+
+def pack(value: Any) -> bytes:
+    """Payloads that hold no arrays, as one string of bytes."""
+    return bytes(encode(Message(Tick(), value))[0])
+
+
+def unpack(content: bytes) -> Any:
+    return decode([content]).body

@@ -1,6 +1,8 @@
-"""An edge: a DEALER at the producer and a ROUTER at the consumer. Messages flow down, and credits flow back.
+"""The two ends of an edge. Messages flow down, and credits flow back.
 
-ZeroMQ's high-water mark bounds nothing useful, since kernel buffers lie behind it. Credits do.
+Between threads and processes an edge is a DEALER and a ROUTER, so that one sink can serve many lanes. ZeroMQ's
+high-water mark bounds nothing useful there, since kernel buffers lie behind it; credits do. Within a thread an edge is
+a PAIR, and the length of the consumer's queue is the credit.
 """
 
 import struct
@@ -43,29 +45,34 @@ class Inlet:
         self.queues: defaultdict[bytes, deque[Message]] = defaultdict(deque)
         self.lateness = 0.0
         self._unreturned: defaultdict[bytes, int] = defaultdict(int)
-        self.socket = _socket(zmq.ROUTER)
+        self.socket = _socket(zmq.PAIR if edge.same_thread else zmq.ROUTER)
         self.socket.bind(address)
 
-    def receive(self, flags: int = 0, on_device: Sequence[Any] = ()) -> None:
-        lane = self.socket.recv(flags)
-        header = self.socket.recv()
-        if header:
-            self.queues[lane].append(codec.decode_from(header, self._array_bytes, on_device))
-        else:  # A producer has connected anew. What it sent to an earlier consumer will never be credited.
-            self._grant(lane, self.edge.credits)
-
     def receive_waiting(self) -> None:
+        receive = self.socket.recv
         try:
             while True:
-                self.receive(_NO_WAIT)
+                lane, header = receive(_NO_WAIT), receive()
+                if header:
+                    self.queues[lane].append(codec.decode_trusted([header, *self._array_frames()]))
+                else:  # A producer has connected anew. What it sent to an earlier consumer will never be credited.
+                    self._grant(lane, self.edge.credits)
         except zmq.Again:
             pass
 
-    def _array_bytes(self, size: int) -> bytes | memoryview:
-        # Small frames are cheaper to copy, and may lie unaligned in ZeroMQ's receive buffer.
-        if size < zmq.COPY_THRESHOLD:
-            return self.socket.recv()
-        return self.socket.recv(copy=False).buffer.toreadonly()
+    def _array_frames(self) -> list[Any]:
+        # The small arrays are copied out, because they may lie unaligned in ZeroMQ's receive buffer.
+        frame = self.socket.recv(0, False)
+        frames: list[Any] = [frame.bytes]
+        while frame.more:
+            frame = self.socket.recv(0, False)
+            frames.append(frame.buffer.toreadonly())
+        return frames
+
+    def receive_frames(self, count: int) -> list[Any]:
+        """The frames that this same thread has just sent."""
+        receive = self.socket.recv
+        return [receive(), receive(), *[receive(0, False).buffer.toreadonly() for _ in range(count - 2)]]
 
     def take(self, lane: bytes) -> Message:
         message = self.queues[lane].popleft()
@@ -81,31 +88,29 @@ class Inlet:
         self.socket.send(_CREDIT.pack(credits, self.lateness))
 
 
-class Outlet:
-    """The producer's end. `inlet` is the other end where the same thread serves it, and credits need no message."""
+def _send(socket: Socket, frames: Sequence[Any]) -> None:
+    last = len(frames) - 1
+    for index, frame in enumerate(frames):
+        socket.send(frame, _MORE if index < last else 0, index < 2)
 
-    def __init__(self, edge: EdgePlan, address: str, lane: bytes, live: bool, inlet: Inlet | None) -> None:
+
+class Outlet:
+    """The producer's end of an edge to another thread or process."""
+
+    def __init__(self, edge: EdgePlan, address: str, lane: bytes, live: bool) -> None:
         self.edge = edge
         self.lossy = live and edge.to_sink
         """A sink that falls behind a live source loses messages rather than holding it up."""
-        self.inlet = inlet
-        self._queue = inlet.queues[lane] if inlet else None
+        self.lateness = 0.0
+        """How late the nodes behind this edge last were."""
         self._credits = edge.credits
-        self._lateness = 0.0
         self.socket = _socket(zmq.DEALER)
         self.socket.routing_id = lane
         self.socket.reconnect_ivl = 10
         self.socket.probe_router = int(self.lossy and not edge.same_process)
         self.socket.connect(address)
 
-    @property
-    def lateness(self) -> float:
-        """How late the nodes behind this edge last were."""
-        return self.inlet.lateness if self.inlet else self._lateness
-
     def has_room(self) -> bool:
-        if self._queue is not None:
-            return len(self._queue) < self.edge.credits
         if self._credits <= 0:
             self.receive_waiting()
         return self._credits > 0
@@ -113,16 +118,26 @@ class Outlet:
     def receive_waiting(self) -> None:
         try:
             while True:
-                credits, self._lateness = _CREDIT.unpack(self.socket.recv(_NO_WAIT))
+                credits, self.lateness = _CREDIT.unpack(self.socket.recv(_NO_WAIT))
                 self._credits = min(self._credits + credits, self.edge.credits)
         except zmq.Again:
             pass
 
-    def send(self, frames: list[Any], on_device: Sequence[Any]) -> None:
-        send = self.socket.send
-        for frame in frames[:-1]:
-            send(frame, _MORE, False)
-        send(frames[-1], 0, False)
+    def send(self, frames: Sequence[Any]) -> None:
+        _send(self.socket, frames)
         self._credits -= 1
-        if self.inlet:
-            self.inlet.receive(0, on_device)
+
+
+class NearOutlet:
+    """The producer's end of an edge within one thread."""
+
+    def __init__(self, inlet: Inlet, address: str, lane: bytes) -> None:
+        self.inlet = inlet
+        self.queue = inlet.queues[lane]
+        self.socket = _socket(zmq.PAIR)
+        self.socket.connect(address)
+
+    def pass_through(self, frames: Sequence[Any]) -> list[Any]:
+        """Send `frames`, and give them as the other end receives them."""
+        _send(self.socket, frames)
+        return self.inlet.receive_frames(len(frames))

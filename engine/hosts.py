@@ -19,7 +19,6 @@ from pydantic import SecretStr
 
 from rppg_engine.engine import codec
 from rppg_engine.engine.graph import Graph
-from rppg_engine.engine.message import Message, Tick
 from rppg_engine.engine.node import Node, Sink, Source
 from rppg_engine.engine.node_stage import NodeStage, SinkStage
 from rppg_engine.engine.node_types import location_of
@@ -97,7 +96,7 @@ class WorkerHost:
     def _listen(self) -> None:
         with suppress(EOFError, OSError):
             while True:
-                self._statuses = codec.decode([self._connection.recv_bytes()]).body
+                self._statuses = codec.unpack(self._connection.recv_bytes())
                 self._heard = time.monotonic()
                 self._changed()
         status = self._process.wait()
@@ -140,8 +139,7 @@ def _job(plan: HostPlan, graph: Graph, patterns: Mapping[str, Node]) -> bytes:
         nodes[name] = (f"{location}:{cls.__name__}", adapter(cls).dump_python(patterns[name]))
     outputs = [graph.steps[edge.producer].ports.output for edge in plan.edges if edge.consumer in plan.nodes]
     imports = [location_of(output.payload) for output in outputs if output]
-    (header,) = codec.encode(Message(Tick(), plan))
-    return bytes(msgpack.packb((sys.path, [each for each in imports if each], nodes, header), default=_plain))
+    return bytes(msgpack.packb((sys.path, [each for each in imports if each], nodes, codec.pack(plan)), default=_plain))
 
 
 def _plain(value: Any) -> Any:

@@ -65,7 +65,7 @@ class NodeStage(Stage):
         self._busy_since = None
         task.calls += not isinstance(body, End)
         task.cpu_seconds += processed - started
-        if results and task.outlets:
+        if results and (task.outlets or task.near_outlets):
             for result in results:
                 task.send(result)
             task.transport_seconds += time.thread_time() - processed

@@ -67,8 +67,7 @@ class Recorder(Node):
             self._file.close()
 
     def _write(self, tick: Tick, body: Any) -> None:
-        header, *arrays = codec.encode(Message(Tick("", tick.epoch, tick.number, tick.time), body))
-        self._file.write(msgpack.packb([header, *(array.tobytes() for array in arrays)]))
+        self._file.write(msgpack.packb(codec.encode(Message(Tick("", tick.epoch, tick.number, tick.time), body))))
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import zmq
 
 from rppg_engine.engine import codec
-from rppg_engine.engine.edges import Inlet, Outlet
+from rppg_engine.engine.edges import Inlet, NearOutlet, Outlet
 from rppg_engine.engine.message import End, Message, Tick
 from rppg_engine.engine.plan import HostPlan
 from rppg_engine.engine.status import Failure, NodeStatistics, StageStatus, place_of
@@ -38,23 +38,36 @@ class Task:
         self.name, self.counters = name, counters
         self.inlets: dict[str, Inlet] = {}
         self.outlets: list[Outlet] = []
+        self.near_outlets: list[NearOutlet] = []
         self.calls = 0
         self.cpu_seconds = self.transport_seconds = 0.0
 
     def has_room(self) -> bool:
-        return all(outlet.lossy or outlet.has_room() for outlet in self.outlets)
+        for near in self.near_outlets:
+            if len(near.queue) >= near.inlet.edge.credits:
+                return False
+        return not self.outlets or all(outlet.lossy or outlet.has_room() for outlet in self.outlets)
 
     def lateness_behind(self) -> float:
-        return max([outlet.lateness for outlet in self.outlets if not outlet.lossy], default=0.0)
+        far = [outlet.lateness for outlet in self.outlets if not outlet.lossy]
+        return max([0.0, *far, *(near.inlet.lateness for near in self.near_outlets)])
 
     def send(self, message: Message) -> None:
         on_device: list[Any] = []
         frames = codec.encode(message, on_device)
+        received = None
+        for near in self.near_outlets:
+            arrived = near.pass_through(frames)
+            # Payloads are read-only, so consumers on one thread can share one decoded copy.
+            received = received or codec.decode_trusted(arrived, on_device)
+            near.queue.append(received)
+        if on_device and self.outlets:
+            frames = codec.encode(message)
         for outlet in self.outlets:
             if outlet.lossy and not isinstance(message.body, End) and not outlet.has_room():
                 self.counters[f"shed_sink_{outlet.edge.consumer}"] += 1
             else:
-                outlet.send(codec.encode(message) if on_device and not outlet.inlet else frames, on_device)
+                outlet.send(frames)
 
     def statistics(self) -> NodeStatistics:
         return NodeStatistics(self.calls, self.cpu_seconds, self.transport_seconds, dict(self.counters))
@@ -124,20 +137,25 @@ class Stage:
     def _connect(self, cleanup: ExitStack) -> None:
         tasks, lane = {task.name: task for task in self.tasks}, self.plan.lane
         for edge in self.plan.edges:
-            ends: list[Inlet | Outlet] = []
-            inlet = None
+            address = self.plan.address(edge)
             if edge.consumer in tasks:
-                inlet = tasks[edge.consumer].inlets[edge.port] = Inlet(edge, self.plan.address(edge))
-                ends.append(inlet)
-            if edge.producer in tasks and lane:
-                outlet = Outlet(edge, self.plan.address(edge), lane.identity.encode(), lane.live, inlet)
-                tasks[edge.producer].outlets.append(outlet)
-                ends.append(outlet)
-            for end in ends:
-                cleanup.callback(end.socket.close)
+                inlet = tasks[edge.consumer].inlets[edge.port] = Inlet(edge, address)
+                cleanup.callback(inlet.socket.close)
                 if not edge.same_thread:
-                    self._ends[end.socket] = end
-                    self._poller.register(end.socket, zmq.POLLIN)
+                    self._listen_to(inlet)
+            if edge.producer in tasks and lane and edge.same_thread:
+                near = NearOutlet(inlet, address, lane.identity.encode())
+                cleanup.callback(near.socket.close)
+                tasks[edge.producer].near_outlets.append(near)
+            elif edge.producer in tasks and lane:
+                outlet = Outlet(edge, address, lane.identity.encode(), lane.live)
+                cleanup.callback(outlet.socket.close)
+                tasks[edge.producer].outlets.append(outlet)
+                self._listen_to(outlet)
+
+    def _listen_to(self, end: Inlet | Outlet) -> None:
+        self._ends[end.socket] = end
+        self._poller.register(end.socket, zmq.POLLIN)
 
     def _wait(self, milliseconds: int = POLL_MS) -> bool:
         """Take in the messages and credits from other threads. Says whether there were any."""

@@ -15,7 +15,6 @@ import msgpack
 from rppg_engine.engine import codec
 from rppg_engine.engine.hosts import LocalHost, Order
 from rppg_engine.engine.logs import configure_logging
-from rppg_engine.engine.message import Message, Tick
 from rppg_engine.engine.node_types import load_module, load_node_type
 from rppg_engine.engine.parameters import adapter
 
@@ -28,14 +27,14 @@ def _report(parent: "Connection[Any, Any]", host: LocalHost, changed: threading.
         while True:
             changed.wait(REPORT_SECONDS)
             changed.clear()
-            parent.send_bytes(codec.encode(Message(Tick(), host.statuses()))[0])
+            parent.send_bytes(codec.pack(host.statuses()))
 
 
 def main() -> None:
     configure_logging()
     parent: Connection[Any, Any] = Connection(int(sys.argv[1]))
-    sys.path[:], imports, nodes, header = msgpack.unpackb(parent.recv_bytes(), strict_map_key=False)
-    plan = codec.decode([header]).body
+    sys.path[:], imports, nodes, packed_plan = msgpack.unpackb(parent.recv_bytes(), strict_map_key=False)
+    plan = codec.unpack(packed_plan)
     for location in imports:
         load_module(location)
     patterns = {name: adapter(load_node_type(cls)).validate_python(values) for name, (cls, values) in nodes.items()}
