@@ -11,6 +11,7 @@ import typer
 COMMANDS: dict[str, str] = {
     "run": "run:run",
     "simulate": "simulate:simulate",
+    "evaluate": "evaluate:evaluate",
 }
 GROUPS = {"models": "Manage the face models.", "train": "Train weights."}
 

@@ -65,6 +65,7 @@ def write_video(
     fps: float = 30.0,
     codec: str = "h264",
     crf: int = DEFAULT_CRF,
+    **encoder_options: str,
 ) -> Path:
     """Encode RGB `frames` at their own times. The file takes its name only when it is whole."""
     encoder, pixels, options = CODECS[codec]
@@ -76,7 +77,7 @@ def write_video(
             stream: Any = container.add_stream(
                 encoder,
                 Fraction(fps).limit_denominator(1001),
-                {name: value.format(crf=crf) for name, value in options.items()},
+                {name: value.format(crf=crf) for name, value in options.items()} | encoder_options,
             )
             context = stream.codec_context
             context.pix_fmt, context.time_base, context.thread_count = pixels, _TIME_BASE, 1

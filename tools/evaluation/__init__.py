@@ -1,0 +1,1 @@
+"""Scoring graphs, and other tools, against references."""

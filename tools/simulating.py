@@ -1,0 +1,71 @@
+"""The work behind `rppg-engine simulate`: its options' small notations, and the suite's progress."""
+
+import re
+from pathlib import Path
+
+import typer
+from rich.console import Console
+from rich.progress import track
+
+from rppg_engine.engine import RunError, UsageError
+from rppg_engine.nodes.simulation.pulses import Recording, Rhythm
+from rppg_engine.nodes.simulation.scene import Step
+from rppg_engine.training.datasets.portraits import Split, people
+from rppg_engine.training.datasets.suite import plan_suite, render_suite
+
+_LARGEST_SIDE = 4096
+
+
+def write_suite(
+    faces: Path, split: Split, count: int | None, folder: Path, seconds: float, codec: str, crf: int, seed: int
+) -> None:
+    if not (entries := plan_suite(people(faces, split)[:count], seconds, seed)):
+        raise UsageError(f"{faces}: nobody in it belongs to the {split} split")
+    if (folder / "manifest.csv").exists() and not any(folder.glob("*.truth.json")):
+        raise UsageError(f"{folder} holds a manifest.csv that is not a rendered suite's; name another folder")
+    console = Console(stderr=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        clips = render_suite(entries, folder, codec, crf)
+        written = list(track(clips, "Rendering", len(entries), console=console, disable=not console.is_terminal))
+    except OSError as error:
+        raise RunError(f"{folder}: {error.strerror}") from None
+    typer.echo(f"Wrote {len(written)} clips and {folder / 'manifest.csv'}", err=True)
+
+
+def parse_numbers(text: str, option: str, separator: str = ",") -> tuple[float, ...]:
+    parts = text.split(separator)
+    if not all(re.fullmatch(r"\s*(\d{1,6}(\.\d+)?|\.\d+)\s*", part) for part in parts):
+        raise UsageError(f"{option}: cannot read {text!r}; see --help for the form")
+    return tuple(map(float, parts))
+
+
+def parse_pulse(
+    text: str, seconds: float, harmonics: tuple[float, ...], variability: float
+) -> Rhythm | Recording | None:
+    if text.lower() == "none":
+        return None
+    if not re.fullmatch(r"[\d.,-]+", text):
+        return Recording.read(Path(text))
+    rates = parse_numbers(text, "--pulse", "..")
+    if len(rates) > 2 or not all(20 <= rate <= 300 for rate in rates):
+        raise UsageError(f"--pulse {text}: give one rate or two, from 20 to 300 bpm")
+    if not any(harmonics):
+        raise UsageError("--harmonics are all 0; for no pulse, use --pulse none")
+    return Rhythm(rates[0], (rates[-1] - rates[0]) / seconds, harmonics, variability)
+
+
+def parse_size(text: str) -> tuple[int, int]:
+    sides = parse_numbers(text.lower(), "--size", "x")
+    if len(sides) != 2 or any(side % 2 or not 32 <= side <= _LARGEST_SIDE for side in sides):
+        raise UsageError(f"--size {text}: give WIDTHxHEIGHT in even numbers from 32 to {_LARGEST_SIDE}")
+    return int(sides[0]), int(sides[1])
+
+
+def parse_step(text: str) -> Step:
+    match parse_numbers(text.replace(":", ",", 1), "--step") if ":" in text else ():
+        case (time, gain):
+            return Step(time, (gain, gain, gain))
+        case (time, red, green, blue):
+            return Step(time, (red, green, blue))
+    raise UsageError(f"--step {text}: give SECONDS:GAIN or SECONDS:R,G,B")
