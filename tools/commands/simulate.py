@@ -1,6 +1,5 @@
 """`rppg-engine simulate`."""
 
-import math
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -59,9 +58,7 @@ def simulate(
     from rppg_engine.tools import simulating
 
     for option in context.command.params:
-        value, flag = context.params[option.name or ""], option.opts[0]
-        if isinstance(value, float) and math.isnan(value):
-            raise UsageError(f"{flag} is not a number")
+        value, flag = context.params.get(option.name or "", option.default), option.opts[0]
         if suite and option.name not in _SUITE_TAKES and value not in (option.default, ()):
             raise UsageError(f"{flag} does not apply to --suite, which sets its own scenes")
     if suite:

@@ -46,7 +46,8 @@ def coverage_curves(by_method: Mapping[str, Sequence[Reading]]) -> bytes:
         figures = summarise(readings)
         if figures.coverage and figures.mae is not None:
             axes.plot(figures.coverage, figures.mae, "o", color=f"C{index}", markeredgecolor="white", markersize=8)
-    axes.set(xlabel="Windows answered", ylabel="MAE, bpm", xlim=(0, 1.02), yscale="log")
+    # Fixed limits: a log axis cannot scale itself when nothing was answered, and reports then compare at a glance.
+    axes.set(ylim=(0.05, 100), xlabel="Windows answered", ylabel="MAE, bpm", xlim=(0, 1.02), yscale="log")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.yaxis.set_major_formatter("{x:g}")
     axes.yaxis.set_minor_formatter(FuncFormatter(lambda value, _: f"{value:g}" if f"{value:e}"[0] in "25" else ""))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rppg_engine.engine import UsageError
-from rppg_engine.nodes.simulation.clip import TRUTH_VERSION
+from rppg_engine.nodes.simulation.clip import TRUTH_VERSION, truth_path
 from rppg_engine.nodes.tables import Row, read_table, read_waveform
 from rppg_engine.training.datasets.reference import Reference
 
@@ -116,6 +116,7 @@ def _manifest_row(row: Row) -> Clip:
             column: row.get(column) for column in row.table.columns if column not in _NOT_GROUPS and row.get(column)
         },
         skin_tone=clip.skin_tone if tone is None else tone,
+        rendered=clip.rendered or truth_path(video).exists(),
     )
 
 

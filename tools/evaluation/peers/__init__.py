@@ -82,7 +82,8 @@ class Peer:
 PEERS = {
     peer.name: peer
     for peer in (
-        Peer("vitallens", ("vitallens==0.6.2",), "run_vitallens.py", ("ffmpeg", "ffprobe")),
+        # It spells this extra with an underscore, which the pip in a new venv may not match.
+        Peer("vitallens", ("vitallens==0.6.2", "prpy[numpy-min]"), "run_vitallens.py", ("ffmpeg", "ffprobe")),
         # It imports pkg_resources, which later setuptools lack.
         Peer("open-rppg", ("open-rppg==0.1.1", "setuptools<81"), "run_open_rppg.py"),
     )

@@ -1,4 +1,7 @@
-"""Reads videos with vitallens's local POS method. Runs in that tool's own venv."""
+"""Reads videos with vitallens's local POS method. Its rolling rate has a window of its own choosing.
+
+Runs in that tool's own venv.
+"""
 
 import json
 import math
@@ -12,14 +15,6 @@ def read(tool: Any, video: str, window: float) -> list[list[float]]:
     if not faces or not (rolling := faces[0]["rolling_vitals"].get("heart_rate")):
         return []
     fps, count = faces[0]["fps"], len(rolling["data"])
-    print(
-        "DEBUG",
-        count,
-        fps,
-        [(i, round(v, 1)) for i, v in enumerate(rolling["data"])][::15],
-        rolling["note"],
-        faces[0]["vitals"],
-    )
     ends = range(math.ceil(window), int((count + 1) / fps) + 1)
     frames = ((end, min(round(end * fps), count) - 1) for end in ends)
     readings = ([end, rolling["data"][frame], rolling["confidence"][frame]] for end, frame in frames)

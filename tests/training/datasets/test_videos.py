@@ -1,0 +1,85 @@
+import json
+
+import numpy as np
+import pytest
+
+from rppg_engine.engine import UsageError
+from rppg_engine.nodes.simulation.pulses import Rhythm
+from rppg_engine.training.datasets.videos import load_clips
+
+TIMES = np.arange(720) / 60
+PPG = 50 + 20 * Rhythm(84)(TIMES)
+
+
+def write(path, text=""):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def test_ubfc_1(tmp_path):
+    video = write(tmp_path / "DATASET_1" / "10-gt" / "vid.avi")
+    write(
+        video.with_name("gtdump.xmp"),
+        "".join(f"{t * 1000:.0f},70,98,{v:.0f}\n" for t, v in zip(TIMES, PPG, strict=True)),
+    )
+    (clip,) = load_clips(tmp_path)
+    assert (clip.video, clip.person, clip.groups) == (video, "10-gt", {"dataset": "UBFC-rPPG 1"})
+    assert clip.reference.bpm(0, 10) == pytest.approx(84, abs=0.2)
+
+
+def test_ubfc_2_with_a_repeated_time_stamp(tmp_path):
+    video = write(tmp_path / "subject3" / "vid.avi")
+    np.savetxt(video.with_name("ground_truth.txt"), [PPG, PPG * 0 + 70, np.r_[0, TIMES[:-1]]], delimiter="   ")
+    (clip,) = load_clips(tmp_path)
+    assert (clip.video, clip.person, clip.rendered) == (video, "subject3", False)
+    assert clip.reference.bpm(0, 10) == pytest.approx(84, abs=0.2)
+
+
+@pytest.mark.parametrize("parent", [".", "04-02"])
+def test_pure_counts_time_from_the_first_frame(tmp_path, parent):
+    start = 1392643993642815000
+    frame = write(tmp_path / parent / "04-02" / f"Image{start + 10**9}.png")
+    samples = [{"Timestamp": start + round(t * 1e9), "Value": {"waveform": v}} for t, v in zip(TIMES, PPG, strict=True)]
+    write(tmp_path / parent / "04-02.json", json.dumps({"/FullPackage": samples}))
+    (clip,) = load_clips(tmp_path)
+    assert (clip.video, clip.person, clip.groups["condition"]) == (frame.parent, "04", "talking")
+    assert clip.reference.times[0] == -1
+    assert clip.reference.bpm(0, 10) == pytest.approx(84, abs=0.2)
+
+
+def test_a_manifest_saved_by_a_spreadsheet(tmp_path):
+    for name in ("videos/a.mp4", "b.mp4", "c.mp4"):
+        write(tmp_path / name)
+    write(tmp_path / "a.csv", "t,ppg\n" + "".join(f"{t},{v}\n" for t, v in zip(TIMES, PPG, strict=True)))
+    rows = (
+        "Video;Reference;HR bpm;Person;Skin tone;Room\nvideos\\a.mp4;a.csv;;ann;-12,5;lab\n;;\nb.mp4;;61,5\nc.mp4;;0\n"
+    )
+    a, b, c = load_clips(write(tmp_path / "list.csv", rows))
+    assert (a.name, a.person, a.skin_tone, a.groups) == ("videos/a.mp4", "ann", -12.5, {"room": "lab"})
+    assert [a.reference.bpm(0, 10), b.reference.bpm(0, 10)] == pytest.approx([84, 61.5], abs=0.2)
+    assert [clip.reference.pulseless for clip in (a, b, c)] == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("gone.mp4,70,", "line 3: video names .*gone.mp4"),
+        ("b.mp4,,", "line 3: .*no reference"),
+        ("b.mp4,1.2,", "line 3: the rate is 1.2"),
+        ("./a.mp4,70,", "line 3: a.mp4 is listed twice"),
+        ("b.mp4,,newer.json", "line 3: .*format version 2"),
+        ("b.mp4,,other.json", "line 3: .*not a truth file"),
+    ],
+)
+def test_a_bad_row_is_refused_by_line(tmp_path, row, message):
+    for name, text in {"a.mp4": "", "b.mp4": "", "newer.json": '{"version": 2}', "other.json": "[]"}.items():
+        write(tmp_path / name, text)
+    with pytest.raises(UsageError, match=message):
+        load_clips(write(tmp_path / "list.csv", f"video,hr_bpm,reference\na.mp4,70,\n{row}\n"))
+
+
+def test_an_unknown_layout_is_refused(tmp_path):
+    write(tmp_path / "a.mp4")
+    with pytest.raises(UsageError, match="found no manifest"):
+        load_clips(tmp_path)
