@@ -17,6 +17,8 @@ CELLS = 16
 # the tips of its right, down and back axes, each one face width long.
 LANDMARKS, LATTICE, AXES = np.s_[:468], np.s_[468:-4], np.s_[-4:]
 _REACH = 0.09
+_SLOPE = np.gradient(np.eye(CELLS, dtype=np.float32), axis=0)
+_FACING = (0.3, 0.7)
 
 
 class Atlas:
@@ -27,15 +29,16 @@ class Atlas:
         template = network(np.zeros((network.side, network.side, 3), np.float32))[0].reshape(-1, 3).astype(float)
         low, extent = template.min(axis=0), np.ptp(template, axis=0)
         self._places = ((template - low) / extent)[:, :2]
-        self._cell_area = extent[1] / extent[0] / CELLS**2
+        self._cell_area = float(extent[1] / extent[0]) / CELLS**2
         nodes = (np.indices((CELLS, CELLS))[::-1].reshape(2, -1).T + 0.5) / CELLS
         centred = (template - template.mean(axis=0)) / extent[0]
         axes = np.vstack([np.zeros(len(template)), np.linalg.pinv(centred)]) + 1 / len(template)
         self._weights = np.vstack([_local_linear_weights(self._places, nodes), axes]).T.astype(np.float32)
 
-        self.outline = self._draw([OUTLINE], CELLS)
-        """(CELLS, CELLS): the share of each cell of the lattice that is face."""
-        inner = cv2.erode(self._draw([OUTLINE], TEXELS), np.ones((3, 3)), borderValue=0)
+        self._cells_of_face = self._draw([OUTLINE], CELLS)
+        self.face_area = self._draw([OUTLINE], TEXELS)
+        """(TEXELS, TEXELS): the share of each texel that is face."""
+        inner = cv2.erode(self.face_area, np.ones((3, 3)), borderValue=0)
         self.skin_area = np.asarray(inner * (1 - self._draw(list(NOT_SKIN), TEXELS)) ** 2, np.float32)
         """(TEXELS, TEXELS): the face without its rim, eyes, brows and lips."""
 
@@ -47,16 +50,17 @@ class Atlas:
     def shape(self, landmarks: Floats) -> Floats:
         return np.hstack([landmarks.T, landmarks.T @ self._weights])
 
-    def foreshortening(self, lattice: Floats, width: float) -> Floats:
-        """(CELLS, CELLS): each cell's area in the picture over its area from the front; negative on the far side."""
-        across = cv2.Sobel(lattice, -1, 1, 0, ksize=1, borderType=cv2.BORDER_REPLICATE)
-        down = cv2.Sobel(lattice, -1, 0, 1, ksize=1, borderType=cv2.BORDER_REPLICATE)
-        area = across[..., 0] * down[..., 1] - across[..., 1] * down[..., 0]
-        return np.asarray(area * _BORDER_GAIN * float(1 / (4 * self._cell_area * width**2)), np.float32)
-
-
-_EDGE_GAIN = np.array([2, *[1] * (CELLS - 2), 2], np.float32)
-_BORDER_GAIN = np.outer(_EDGE_GAIN, _EDGE_GAIN)  # A difference at the border spans one cell instead of two.
+    def visibility(self, lattice: Floats, width: float, size: tuple[int, int]) -> tuple[Floats, float]:
+        """How well each (CELLS, CELLS) cell is seen in a frame of `size`, and the share of the outline inside it."""
+        x, y = lattice[..., 0], lattice[..., 1]
+        # A cell's area over its area from the front falls as it turns away, and is negative on the far side.
+        area = (x @ _SLOPE.T * (_SLOPE @ y) - y @ _SLOPE.T * (_SLOPE @ x)) * (1 / (self._cell_area * width**2))
+        facing = ramp(area, *_FACING)
+        room = np.minimum(np.minimum(x, size[0] - 1 - x), np.minimum(y, size[1] - 1 - y))
+        if room.min() > width / CELLS:
+            return facing, 1.0
+        area = np.maximum(area, 0) * self._cells_of_face
+        return facing * ramp(room, 0, width / CELLS), float(area[room > 0].sum() / (area.sum() + 1e-6))
 
 
 @cache
@@ -86,9 +90,3 @@ def pose_of(shape: Floats) -> tuple[float, float, float, float, float, float]:
     yaw = math.atan2(right_z, math.hypot(right_x, right_y))
     pitch = math.atan2(down[2] - centre[2], math.hypot(down[0] - centre[0], down[1] - centre[1]))
     return centre[0], centre[1], width, yaw, pitch, math.atan2(right_y, right_x)
-
-
-def inside_frame(lattice: Floats, size: tuple[int, int], width: float) -> Floats:
-    """(CELLS, CELLS): 1 where a whole cell lies inside a frame of `size`, and 0 from its edge on."""
-    x, y = lattice[..., 0], lattice[..., 1]
-    return ramp(np.minimum(np.minimum(x, size[0] - 1 - x), np.minimum(y, size[1] - 1 - y)), 0, width / CELLS)

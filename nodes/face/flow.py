@@ -19,68 +19,74 @@ _ROWS, _COLUMNS = np.array(
 ).T
 ANCHORS = _ROWS * CELLS + _COLUMNS
 _ANCHOR_POINTS = ANCHORS + LATTICE.start
-_MARGIN = 0.2
+MARGIN = 0.08
+_LEVELS = 1
+_TOL = 0.1
+_BLUR = True
+_CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 6, 0.03)
 _WINDOW = (8, 8)
 _STIFFNESS = np.diag([0.003, 0.003, 0.003, 1e-6]).astype(np.float32)
 
 
 class View:
-    """The surroundings of one face, reduced until the face is one to two pixels a texel."""
+    """The surroundings of one face, reduced until a texel of the face is one to two pixels."""
 
-    def __init__(self, frame: Frame, shape: Floats, width: float) -> None:
-        points = shape[:2, LATTICE]
-        corners = np.column_stack([points.min(axis=1) - _MARGIN * width, points.max(axis=1) + _MARGIN * width])
+    def __init__(self, frame: Frame, lattice: Floats, width: float) -> None:
+        points = lattice.reshape(-1, 2)
+        corners = np.column_stack([points.min(axis=0) - MARGIN * width, points.max(axis=0) + MARGIN * width])
         self._cutout = Cutout(frame, corners, width / TEXELS)
         self._from_frame = self._cutout.from_frame.astype(np.float32)
-        self._to_frame = np.linalg.inv(self._from_frame[:, :2])
-        self._colours = colour_matrix(frame)
+        self._to_frame = self._from_frame[:, :2].T * self._cutout.step**2
+        colours = colour_matrix(frame)
+        self._colours, self._black = colours[:, :3].copy(), colours[:, 3:].repeat(TEXELS**2, axis=1)
         self._brightness_channel = 1 if frame.layout == "rgb24" else 0
-        self._picture, self._detail = self._read(frame)
-        self._previous_detail = self._detail
+        self.read(frame)
+        self._detail = self._find_detail()
 
-    def _read(self, frame: Frame) -> tuple[Floats, NDArray[np.uint8]]:
-        picture = cv2.GaussianBlur(self._cutout.read(frame), (3, 3), 0)
-        # Brightness over that of its surroundings does not change with flicker, exposure or shading.
-        brightness = cv2.extractChannel(picture, self._brightness_channel) + np.float32(4)
-        ratio = cv2.divide(brightness, cv2.blur(brightness, (9, 9)))
-        return cast("Floats", picture), cast("NDArray[np.uint8]", cv2.convertScaleAbs(ratio, alpha=200, beta=-72))
+    def read(self, frame: Frame) -> None:
+        self._picture = self._cutout.read(frame)
 
-    def advance(self, frame: Frame) -> None:
-        self._previous_detail = self._detail
-        self._picture, self._detail = self._read(frame)
+    def _find_detail(self) -> NDArray[np.uint8]:
+        """Brightness over that of its surroundings, which does not change with flicker, exposure or shading."""
+        brightness = self._picture[..., self._brightness_channel] + np.float32(4)
+        ratio = cv2.addWeighted(brightness / cv2.blur(brightness, (7, 7)), 200, brightness, 0, -72, dtype=cv2.CV_8U)
+        return cast("NDArray[np.uint8]", ratio)
 
     def displacement(self, shape: Floats, width: float, trust: Floats) -> Floats:
-        """How far each point of `shape` has moved since the previous frame, as (3, n).
+        """How far each point of `shape` has moved since the last call, as (3, n).
 
         Lucas-Kanade flow at the anchors, each weighted by `trust`, is fitted with a motion that is affine in x, y and
         depth, so a turning head's nose moves further than its ears.
         """
-        relative = np.empty((4, shape.shape[1]), np.float32)
-        np.multiply(shape - shape[:, AXES][:, :1], 1 / width, out=relative[:3])
-        relative[3] = 1
+        before, self._detail = self._detail, self._find_detail()
+        relative = np.ones((4, shape.shape[1]), np.float32)
+        np.subtract(shape, shape[:, AXES.start, None], out=relative[:3])
+        relative[:3] *= 1 / width
         start = shape[:2].take(_ANCHOR_POINTS, axis=1).T @ self._from_frame[:, :2].T + self._from_frame[:, 2]
         end, found, _ = cv2.calcOpticalFlowPyrLK(
-            self._previous_detail, self._detail, start, start.copy(), winSize=_WINDOW, maxLevel=2, criteria=(3, 6, 0.03)
+            before, self._detail, start, start.copy(), winSize=_WINDOW, maxLevel=_LEVELS, criteria=_CRITERIA
         )
         flow, design = end - start, relative.take(_ANCHOR_POINTS, axis=1)
-        weight = prior = trust * found[:, 0]
-        # Blinks, lips and passing things disagree with the median, and then with the first fit.
-        expected = np.sort(flow, axis=0)[len(flow) // 2]
-        for tolerance in (1.0, 0.1):
-            miss = np.square(flow - expected)
-            weight = prior / (1 + (miss[:, 0] + miss[:, 1]) * (1 / tolerance)) ** 2
-            weighted = design * weight
-            fit = cv2.solve(weighted @ design.T + _STIFFNESS, weighted @ flow)[1]
-            expected = design.T @ fit
+        # Blinks, lips and passing things disagree with the median.
+        miss = flow - np.sort(flow, axis=0)[len(flow) // 2]
+        miss = np.hypot(miss[:, 0], miss[:, 1])
+        weighted = design * (
+            trust * found[:, 0] / (1 + np.square(miss / (_TOL + 2 * np.sort(miss)[len(miss) // 2]))) ** 2
+        )
+        fit = cv2.solve(weighted @ design.T + _STIFFNESS, weighted @ flow)[1]
         motion = np.zeros((3, 4), np.float32)
         motion[:2] = self._to_frame @ fit.T
         motion[2, :2] = -motion[:2, 2]  # A turn that moves near points sideways moves side points in depth.
         return motion @ relative
 
-    def texture(self, lattice: Floats) -> Floats:
+    def places(self, lattice: Floats) -> Floats:
+        """Where each texel lies in the view."""
+        return cast("Floats", cv2.resize(cv2.transform(lattice, self._from_frame), (TEXELS, TEXELS)))
+
+    def texture(self, places: Floats) -> Floats:
         """(3, TEXELS, TEXELS) RGB."""
-        places = cv2.resize(cv2.transform(lattice, self._from_frame), (TEXELS, TEXELS))
-        stored = cv2.remap(self._picture, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
-        rgb: Floats = self._colours[:, :3] @ stored.reshape(-1, 3).T
-        rgb += self._colours[:, 3:]
+        picture = cv2.GaussianBlur(self._picture, (3, 3), 0) if _BLUR else self._picture
+        stored = cv2.remap(picture, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        rgb: Floats = self._colours @ stored.reshape(-1, 3).T
+        rgb += self._black
         return rgb.reshape(3, TEXELS, TEXELS)

@@ -44,6 +44,10 @@ class Mesh:
         landmarks[:, 2] *= face.side * _CROP_PER_FACE / side
         return landmarks, presence.item()
 
+    def fit(self, frame: Frame, guess: Square) -> tuple[Floats, float]:
+        """The same from a rough guess: a first pass centres the crop for the second."""
+        return self(frame, bounding_square(self(frame, guess)[0]))
+
 
 def bounding_square(landmarks: Floats) -> Square:
     """The square around a face, turned so that its eyes are level."""

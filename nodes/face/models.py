@@ -5,7 +5,10 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import Enum
 from pathlib import Path
 
@@ -125,6 +128,22 @@ def _unpack(wheel: Path, wanted: list[Model], folder: Path) -> None:
         staged.replace(folder / model.file_name)
 
 
+_STDERR_LOCK = threading.Lock()
+
+
+@contextmanager
+def _without_greeting() -> Iterator[None]:
+    """Keep LiteRT's note on its delegate off stderr: it has no switch for that. Other lines are passed on."""
+    with _STDERR_LOCK, tempfile.TemporaryFile() as held, os.fdopen(os.dup(2), "wb") as stderr:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(stderr.fileno(), 2)
+            held.seek(0)
+            stderr.writelines(line for line in held if b"XNNPACK delegate" not in line)
+
+
 class Network:
     """One model on one thread. It may not be shared between threads."""
 
@@ -132,7 +151,8 @@ class Network:
         from ai_edge_litert.interpreter import Interpreter
 
         self._interpreter = Interpreter(model_content=load(model), num_threads=1)
-        self._interpreter.allocate_tensors()
+        with _without_greeting():
+            self._interpreter.allocate_tensors()
         self._input = self._interpreter.tensor(self._interpreter.get_input_details()[0]["index"])
         self._outputs = [output["index"] for output in self._interpreter.get_output_details()]
         self.side: int = self._input().shape[1]

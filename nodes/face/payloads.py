@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from rppg_engine.engine import Payload
 
-TEXELS = 48
+TEXELS = 32
 """The side of a texture. It spans the face from ear to ear, and from the mesh's top edge to the chin."""
 
 

@@ -1,20 +1,21 @@
-"""Where and when to look for new faces. A search costs as much as following a face for ten frames."""
+"""Where and when to look for new faces. A search costs as much as following a face for half a second."""
 
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rppg_engine.nodes.face.detector import Square
+from rppg_engine.nodes.video.frame import Frame
+from rppg_engine.nodes.video.sampling import Scatter
 
 _TILE_PIXELS = 640
 _MAX_TILES_ACROSS = 4
 _TILE_OVERLAP = 0.12
 
 # Seconds between searches, with nobody in view and with somebody.
-_ALONE_SECONDS, _COMPANY_SECONDS = 0.2, 0.6
+_ALONE_SECONDS, _COMPANY_SECONDS = 0.2, 1.0
 # An area in which nothing has changed waits this many times as long.
-_UNCHANGED_PATIENCE = 5
+_UNCHANGED_PATIENCE = 4
 _CHANGE_LEVELS = 16
 
 
@@ -40,38 +41,41 @@ def _tile_centres(length: int, side: float) -> list[float]:
 class Search:
     """Takes the areas in turn, sooner those whose picture has changed since they were last searched."""
 
-    def __init__(self, size: tuple[int, int], places: NDArray[np.float32]) -> None:
-        """`places` (2, n) are the positions of the brightness samples that `next_areas` will be given."""
-        self._areas = search_areas(size)
-        x, y, side, _ = np.array(self._areas).T[..., None]
-        self._covers = np.maximum(np.abs(places[0] - x), np.abs(places[1] - y)) <= side / 2
+    def __init__(self, frame: Frame) -> None:
+        self._areas = search_areas(frame.size)
+        self._scatter = Scatter(frame, columns=64, rows=36)
+        self._covers = np.array([self._within(area, 0.5) for area in self._areas])
         self._seen = np.zeros(self._covers.shape, np.float32)
-        self._searched = np.zeros(len(self._areas))
+        self._searched = np.full(len(self._areas), -math.inf)
         self._next = -math.inf
-        self._last = -math.inf
+
+    def _within(self, square: Square, reach: float) -> np.ndarray:
+        x, y = self._scatter.places
+        return np.asarray(np.maximum(np.abs(x - square.x), np.abs(y - square.y)) <= reach * square.side)
 
     def due(self, time: float) -> bool:
         return time >= self._next
 
-    def hurry(self) -> None:
-        """Search the whole frame next, and at once."""
+    def hurry(self, near: Square) -> None:
+        """Search at once where a face was just lost."""
         self._next = self._searched[0] = -math.inf
+        self._searched[min(range(len(self._areas)), key=lambda i: math.dist(self._areas[i][:2], near[:2]))] = -math.inf
 
-    def next_areas(
-        self, time: float, brightness: NDArray[np.float32], vacant: NDArray[np.bool_], company: bool
-    ) -> list[Square]:
-        """What to search now: everything the first time. Changes count only where `vacant`, away from known faces."""
-        pause = _COMPANY_SECONDS if company else _ALONE_SECONDS
+    def next_areas(self, frame: Frame, time: float, known: list[Square]) -> list[Square]:
+        """What to search now: everything the first time, and then one area or none."""
+        pause = _COMPANY_SECONDS if known else _ALONE_SECONDS
         self._next = time + pause
-        if self._last == -math.inf:
-            chosen = list(range(len(self._areas)))
-        else:
-            changed = ((np.abs(brightness - self._seen) > _CHANGE_LEVELS) & self._covers & vacant).any(axis=1)
-            if not changed.any() and time - self._last < pause * _UNCHANGED_PATIENCE and self._searched[0] > -math.inf:
+        brightness = self._scatter.read(frame)[0]
+        chosen = np.flatnonzero(self._searched == -math.inf).tolist()
+        if not chosen:
+            differs = np.abs(brightness - self._seen) > _CHANGE_LEVELS
+            for face in known:
+                differs &= ~self._within(face, 0.9)
+            changed = (differs & self._covers).any(axis=1)
+            if not changed.any() and time - self._searched.max() < pause * _UNCHANGED_PATIENCE:
                 return []
             urgency = (time - self._searched) * np.where(changed, _UNCHANGED_PATIENCE, 1)
             urgency[0] *= max(1, len(self._areas) / 2)  # Most faces are large enough to be seen in the whole frame.
             chosen = [int(urgency.argmax())]
-        self._last = self._searched[chosen] = time
-        self._seen[chosen] = brightness
+        self._searched[chosen], self._seen[chosen] = time, brightness
         return [self._areas[index] for index in chosen]

@@ -1,5 +1,6 @@
 """The `skin_mask` node: which parts of a face look like this person's bare skin."""
 
+import math
 from typing import Annotated
 
 import cv2
@@ -12,34 +13,62 @@ from rppg_engine.nodes.face.payloads import TEXELS, Face, Skin
 from rppg_engine.nodes.face.smoothing import Schedule, approach, ramp
 from rppg_engine.nodes.video.sampling import Floats
 
-# Log brightness, and the logs of red and of blue over green: shading moves only the first.
+# A tone is log brightness, and the logs of red and of blue over green. Shading moves only the first.
 _TONE_AXES = np.array([[0.3, 0.6, 0.1], [1, -1, 0], [0, -1, 1]], np.float32)
-_DARK_LEVELS = 10
-_EDGE = (0.3, 0.1)
+_DARK_LEVELS = np.float32(10)
+# Differences in tone at which a texel no longer counts, and up to which it counts in full.
+_COLOUR = (0.19, 0.11)
+_DARKER, _BRIGHTER = (-0.55, -0.3), (0.8, 0.5)
+_EDGE = (0.2, 0.08)
+_NOVELTY = (0.2, 0.1)
+_NOVELTY_PER_RADIAN = 8
+
+_JUDGING_SECONDS = 0.3
+_MEMORY_SECONDS = 8.0
+_ROWS, _COLUMNS = (np.indices((TEXELS, TEXELS), np.float32) + 0.5) / TEXELS
+# Forehead, nose and cheekbones: a beard does not reach them, and a fringe or glasses cover less than half.
+_BARE = (_ROWS > 0.05) & (_ROWS < 0.6)
+_CHEEKBONES = (_ROWS > 0.38) & (_ROWS < 0.56)
+_SIDE = np.clip((_COLUMNS - 0.5) * 4, -1.5, 1.5)
 
 
-def tones(rgb: Floats) -> Floats:
-    """(3, ...) RGB to brightness, redness and blueness. The offset keeps noise in the dark from counting as colour."""
-    logs = np.log(np.maximum(rgb, 0) + np.float32(_DARK_LEVELS))
-    return (_TONE_AXES @ logs.reshape(3, -1)).reshape(rgb.shape)
+def relative_tones(texture: Floats, usable: np.ndarray) -> Floats:
+    """(3, TEXELS, TEXELS): each texel's tone less the person's own, judged from the `usable` texels.
+
+    Light from one side is taken out, as far as the two cheeks show it. The offset under the log keeps noise in the
+    dark from counting as colour.
+    """
+    tones: Floats = (_TONE_AXES @ np.log(np.abs(texture) + _DARK_LEVELS).reshape(3, -1)).reshape(texture.shape)
+    left, right = (tones[0][usable & _CHEEKBONES & half] for half in (_SIDE < 0, _SIDE > 0))
+    if left.size and right.size:
+        tones[0] -= _SIDE * (np.sort(right)[right.size // 2] - np.sort(left)[left.size // 2]) / 2
+    bare = tones[:, usable & _BARE]
+    # Most of what covers skin is darker than it, so the darkest texels have no say.
+    brighter = bare[:, np.argsort(bare[0], kind="stable")[bare.shape[1] // 4 :]]
+    return tones - np.sort(brighter)[:, brighter.shape[1] // 2, None, None]
 
 
-def own_tone(samples: Floats) -> Floats:
-    """The (3,) median of (3, n) tones."""
-    middle = samples.shape[1] // 2
-    return np.partition(samples, middle, axis=1)[:, middle]
+def resemblance(tones: Floats) -> Floats:
+    """How much each texel looks like smooth skin of the person's own tone, 0 to 1."""
+    brightness, redness, blueness = tones
+    edge = np.abs(brightness - cv2.blur(brightness, (3, 3)))
+    colour = ramp(np.hypot(redness, blueness), *_COLOUR)
+    return colour * ramp(brightness, *_DARKER) * ramp(brightness, *_BRIGHTER) * ramp(edge, *_EDGE)
 
 
-def resemblance(tone: Floats, own: Floats) -> Floats:
-    """How much each of (3, rows, columns) tones is like the person's `own`, 0 to 1."""
-    brightness, redness, blueness = tone - own[:, None, None]
-    return ramp(np.hypot(redness, blueness), 0.24, 0.14) * ramp(np.abs(brightness + 0.05), 0.85, 0.55)
+def headroom(texture: Floats) -> Floats:
+    """1 where no channel is clipped. Red clips first, and leaves part of the pulse readable in the other two."""
+    return ramp(texture[1], 252, 244) * np.maximum(ramp(texture[0], 254, 248), 0.25)
 
 
 class SkinMask(Node):
-    """Face in, Skin out."""
+    """Face in, Skin out: the mesh's skin area, less what does not look like this person's skin.
 
-    smoothing: Annotated[float, Field(gt=0, le=10)] = 0.5
+    No colour range is built in. Hair, a beard, glasses or a cap differ from the face's own tone; a hand may not, and
+    is left out for some seconds because it differs from what was there before. Clipped skin counts less.
+    """
+
+    smoothing: Annotated[float, Field(gt=0, le=10)] = 0.4
     """The time constant in seconds with which the mask follows the picture."""
 
     def open(self) -> None:
@@ -47,23 +76,34 @@ class SkinMask(Node):
         self.reset()
 
     def reset(self) -> None:
-        self._schedule = Schedule(0.2)
+        self._schedule = Schedule(_JUDGING_SECONDS)
         self._mask: Floats | None = None
+        self._memory: tuple[float, Floats, Floats] | None = None
         self._time = 0.0
 
     def process(self, face: Face, tick: Tick) -> Skin:
         if self._schedule.due(tick.time):
             self._schedule.restart(tick.time)
-            self._target = self._judge(face)
+            self._target = self._judge(face, tick.time)
         share, self._time = approach(tick.time - self._time, self.smoothing), tick.time
         self._mask = self._target if self._mask is None else self._mask + (self._target - self._mask) * share
         return Skin(self._mask)
 
-    def _judge(self, face: Face) -> Floats:
-        tone = tones(face.texture)
-        sure = self._area * face.visible > 0.5
-        sure[TEXELS * 2 // 3 :] = False
-        if not sure.any():
+    def _judge(self, face: Face, time: float) -> Floats:
+        usable = self._area * face.visible > 0.5
+        if not (usable & _BARE).any():
             return np.zeros_like(self._area)
-        edge = np.abs(tone[0] - cv2.blur(tone[0], (5, 5)))
-        return self._area * resemblance(tone, own_tone(tone[:, sure])) * ramp(edge, *_EDGE)
+        tones = relative_tones(face.texture, usable)
+        return (
+            self._area * resemblance(tones) * headroom(face.texture) * self._familiarity(tones, face.motion[3:], time)
+        )
+
+    def _familiarity(self, tones: Floats, pose: Floats, time: float) -> Floats:
+        """1 where a texel looks as it has of late. A turned head changes its shading, and is allowed more."""
+        then, usual, usual_pose = self._memory or (time, tones, pose)
+        change = tones - usual
+        share = approach(time - then, _MEMORY_SECONDS)
+        self._memory = (time, usual + change * share, usual_pose + (pose - usual_pose) * share)
+        novelty = np.abs(change[0]) + 2 * np.hypot(change[1], change[2])
+        allowance = 1 + _NOVELTY_PER_RADIAN * math.dist(pose.tolist(), usual_pose.tolist())
+        return ramp(cv2.blur(novelty, (3, 3)) / allowance, *_NOVELTY)

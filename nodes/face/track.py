@@ -1,94 +1,171 @@
-"""One face over time: optical flow moves it every frame, and the mesh model corrects it now and then."""
+"""One face over time: optical flow moves it, and the mesh model corrects it now and then."""
 
 import math
-from typing import cast
+from typing import NamedTuple, cast
 
 import cv2
 import numpy as np
 
-from rppg_engine.nodes.face.atlas import CELLS, LANDMARKS, LATTICE, atlas, inside_frame, lattice_of, pose_of
-from rppg_engine.nodes.face.flow import ANCHORS, View
-from rppg_engine.nodes.face.likeness import likeness, pattern
+from rppg_engine.nodes.face.atlas import AXES, LANDMARKS, atlas, lattice_of, pose_of
+from rppg_engine.nodes.face.detector import Square
+from rppg_engine.nodes.face.flow import ANCHORS, MARGIN, View
+from rppg_engine.nodes.face.identity import Identity
 from rppg_engine.nodes.face.mesh import Mesh, bounding_square
 from rppg_engine.nodes.face.payloads import TEXELS, Face
-from rppg_engine.nodes.face.smoothing import Schedule, approach, ramp
+from rppg_engine.nodes.face.smoothing import Schedule, approach
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.sampling import Floats
 
-_TRAVEL = 0.1
-_BLEND = 1.0
-_SLACK = 0.03
-_J = (0.3, 0.7)
+# Distances are in face widths.
+_TRAVEL_PER_MESH = 0.25
+_CORRECTION_SECONDS = 1.0
+_URGENT_ERROR = 0.015
+# A calm face is aligned just over seven times a second or more, which keeps that beat far above any pulse.
+_CALM_SECONDS = 0.095
+_CALM_SPEED = 0.05
+_CALM_CHANGE = 0.02
+_VISIBILITY_TRAVEL = 0.02
+_PRESENCE = 0
+# How long a track lasts: after a sudden change, and without the mesh's assent when seen from the front and side.
+_LOST_SECONDS = 0.5
+_UNCONFIRMED_SECONDS, _UNCONFIRMED_PROFILE_SECONDS = 1.0, 30.0
+_PROFILE_RADIANS = 0.4
+_MAX_POSTPONEMENT_SECONDS = 2.0
+
+
+class Sight(NamedTuple):
+    """What can be seen of a face."""
+
+    cells: Floats
+    texels: Floats
+    weight: Floats
+    in_frame: float
+
+    @classmethod
+    def of(cls, frame: Frame, lattice: Floats, width: float) -> "Sight":
+        cells, in_frame = atlas().visibility(lattice, width, frame.size)
+        texels = cast("Floats", cv2.resize(cells, (TEXELS, TEXELS)))
+        return cls(cells, texels, texels * atlas().face_area, in_frame)
 
 
 class Track:
+    """Call `follow` with every frame until the track is `over`. While it is `lost`, it has no face to give."""
+
     def __init__(self, frame: Frame, time: float, landmarks: Floats, mesh: Mesh, refresh: float) -> None:
-        self._mesh, self._atlas = mesh, atlas()
-        self._shape = self._atlas.shape(landmarks)
-        self._error = np.zeros_like(self._shape)
-        self._time = self._confirmed = time
+        self.lost = self.over = False
+        self._mesh = mesh
         self._schedule = Schedule(refresh)
-        self._schedule.restart(time)
-        self._travel = 0.0
-        self._pose = pose_of(self._shape)
-        self._place = np.array(self._pose[:2]) / self._pose[2]
-        self._aim(frame)
-        self._look(frame)
-        self.runs = 0
+        self._settle(frame, time, landmarks)
+        self._identity = Identity(self._texture)
+        self._identity.persists(self._texture, self._sight.weight, *self._pose[3:5], time)
+        self._place = (self._pose[0] / self._pose[2], self._pose[1] / self._pose[2])
+        self._seen = time
 
     @property
-    def landmarks(self) -> Floats:
-        return self._shape[:, LANDMARKS].T
-
-    def _aim(self, frame):
-        self._aimed = self._pose[:3]
-        self._view = View(frame, self._shape, self._pose[2])
-
-    def _look(self, frame):
-        width = self._pose[2]
-        self._lattice = lattice_of(self._shape)
-        self._texture = self._view.texture(self._lattice)
-        area = self._atlas.foreshortening(self._lattice, width)
-        inside = inside_frame(self._lattice, frame.size, width)
-        self._visible_cells = ramp(area, *_J) * inside
-        self._visible = cv2.resize(self._visible_cells, (TEXELS, TEXELS))
-        area = np.maximum(area, 0) * self._atlas.outline
-        self._in_frame = float(np.vdot(area, inside) / (area.sum() + 1e-6))
-        self._pattern = pattern(self._texture)
-
-    def follow(self, frame: Frame, time: float) -> bool:
-        elapsed, self._time = time - self._time, time
-        x, y, width = self._pose[:3]
-        self._view.advance(frame)
-        moved = self._view.displacement(self._shape, width, self._visible_cells.take(ANCHORS))
-        self._shape = self._shape + moved
-        self._travel += float(np.abs(moved[:2, -4:]).max()) / width
-        if self._schedule.due(time) or self._travel > _TRAVEL:
-            self.runs += 1
-            self._schedule.restart(time)
-            self._travel = 0
-            landmarks, presence = self._mesh(frame, bounding_square((self._shape + self._error)[:, LANDMARKS].T))
-            if presence > 0:
-                self._confirmed = time
-                self._error = self._atlas.shape(landmarks) - self._shape
-            elif time - self._confirmed > 2:
-                return False
-        size = math.sqrt(np.vdot(self._error, self._error) / self._error.shape[1]) / width
-        step = self._error * approach(elapsed * (1 + (size / _SLACK) ** 2), _BLEND)
-        self._shape += step
-        self._error -= step
-        self._pose = pose_of(self._shape)
-        self._place = self._place + ((self._pose[0] - x) / width, (self._pose[1] - y) / width)
-        if math.dist(self._pose[:3], self._aimed) > 0.1 * width:
-            self._aim(frame)
-        before = self._pattern
-        self._look(frame)
-        self.like = likeness(before, self._pattern, self._visible * self._atlas.skin_area)
-        return self.like > 0.3
+    def square(self) -> Square:
+        x, y, width, _, _, roll = self._pose
+        return Square(x, y, 1.15 * width, roll)
 
     def face(self, background: Floats) -> Face:
         _, _, width, *angles = self._pose
         motion = np.array([*self._place, math.log(width), *angles], np.float32)
-        return Face(
-            self.landmarks, self._lattice, self._texture, self._visible, self._in_frame, width, motion, background
-        )
+        landmarks, sight = self._shape[:, LANDMARKS].T, self._sight
+        return Face(landmarks, self._lattice, self._texture, sight.texels, sight.in_frame, width, motion, background)
+
+    def wants_mesh(self, time: float) -> bool:
+        return self._schedule.due(time) or self._travel > _TRAVEL_PER_MESH
+
+    def can_wait(self, time: float) -> bool:
+        return time - self._confirmed < _MAX_POSTPONEMENT_SECONDS
+
+    def follow(self, frame: Frame, time: float, with_mesh: bool) -> None:
+        if not self.lost:
+            self._view.read(frame)
+            if with_mesh or not self._rests(time):
+                self._align(frame, time, with_mesh)
+        if self.lost:
+            self._recover(frame, time)
+        if not self.lost:
+            self._seen = time
+
+    def _settle(self, frame: Frame, time: float, landmarks: Floats) -> None:
+        """Start from fresh landmarks."""
+        self._shape = atlas().shape(landmarks)
+        self._error = np.zeros_like(self._shape)
+        self._aligned = self._confirmed = time
+        self._patience = _UNCONFIRMED_SECONDS
+        self._schedule.restart(time)
+        self._travel, self._last_travel, self._calm = 0.0, 0.0, False
+        self._aim, self._sighted = (math.inf,) * 3, math.inf
+        self._look(frame)
+
+    def _look(self, frame: Frame) -> None:
+        """Take the texture from where the shape now lies."""
+        self._pose, self._lattice = pose_of(self._shape), lattice_of(self._shape)
+        width = self._pose[2]
+        if math.dist(self._pose[:3], self._aim) > MARGIN * width:
+            self._aim, self._view = self._pose[:3], View(frame, self._lattice, width)
+        if self._sighted > _VISIBILITY_TRAVEL:
+            self._sighted, self._sight = 0.0, Sight.of(frame, self._lattice, width)
+        self._places = self._view.places(self._lattice)
+        self._texture = self._view.texture(self._places)
+
+    def _rests(self, time: float) -> bool:
+        """Take the texture from the same place as before, if the face is calm and has not changed."""
+        if not self._calm or time - self._aligned > _CALM_SECONDS:
+            return False
+        texture = self._view.texture(self._places)
+        if cv2.norm(texture[1], self._texture[1], cv2.NORM_L1 | cv2.NORM_RELATIVE) > _CALM_CHANGE:
+            return False
+        self._texture = texture
+        return True
+
+    def _align(self, frame: Frame, time: float, with_mesh: bool) -> None:
+        elapsed, self._aligned = time - self._aligned, time
+        x, y, width = self._pose[:3]
+        moved = self._view.displacement(self._shape, width, self._sight.cells.take(ANCHORS))
+        self._shape = self._shape + moved
+        travel = float(np.abs(moved[:2, AXES]).max()) / width
+        self._travel += travel
+        self._calm = math.hypot(*moved[:2, AXES.start].tolist()) < _CALM_SPEED * width * elapsed
+        # The mesh jitters, so a small correction comes in slowly. A large one is real and cannot wait.
+        error = math.sqrt(np.vdot(self._error, self._error) / self._error.shape[1]) / width
+        share = approach(elapsed * (1 + (error / _URGENT_ERROR) ** 2), _CORRECTION_SECONDS)
+        step = self._error * share
+        self._shape += step
+        self._error -= step
+        self._sighted += travel + error * share
+        self._look(frame)
+        self._place = (self._place[0] + (self._pose[0] - x) / width, self._place[1] + (self._pose[1] - y) / width)
+        # Only motion from before this frame excuses a change: a cut looks like motion too.
+        upheaval, self._last_travel = self._last_travel + error * share, travel
+        self.lost = not self._identity.continues(self._texture, self._sight.weight, upheaval)
+        if with_mesh and not self.lost:
+            self._consult_mesh(frame, time)
+
+    def _consult_mesh(self, frame: Frame, time: float) -> None:
+        self._schedule.restart(time)
+        self._travel = 0.0
+        landmarks, presence = self._mesh(frame, bounding_square((self._shape + self._error)[:, LANDMARKS].T))
+        if presence <= _PRESENCE:
+            self.over = time - self._confirmed > self._patience
+            return
+        shape = atlas().shape(landmarks)
+        self._error, self._confirmed = shape - self._shape, time
+        yaw, pitch = pose_of(shape)[3:5]
+        # The mesh loses a face that turns far enough, which flow can still follow.
+        turned = math.hypot(yaw, pitch) > _PROFILE_RADIANS
+        self._patience = _UNCONFIRMED_PROFILE_SECONDS if turned else _UNCONFIRMED_SECONDS
+        if not turned:
+            texture = self._view.texture(self._view.places(lattice_of(shape)))
+            self.over = not self._identity.persists(texture, self._sight.weight, yaw, pitch, time)
+
+    def _recover(self, frame: Frame, time: float) -> None:
+        """After a sudden change, carry on only if the mesh finds the same looks in about the same place."""
+        if time - self._seen > _LOST_SECONDS:
+            self.over = True
+            return
+        landmarks, presence = self._mesh.fit(frame, self.square)
+        if presence > 0:
+            self._settle(frame, time, landmarks)
+            self.lost = not self._identity.resumes(self._texture, self._sight.weight, *self._pose[3:5])

@@ -72,7 +72,7 @@ class Cutout:
         smallest_side = min(frame.width, frame.height)
         self.step = 1 << int(math.log2(max(1, min(pixel_size, smallest_side))))
         block = min(max(self.step, 2), smallest_side)
-        stored = _to_stored(frame)
+        stored = to_stored(frame)
         points = stored[:, :2] @ points + stored[:, 2:]
         last = np.array([frame.width, frame.height]) // block
         low = np.clip(points.min(axis=1) // block - 1, 0, last - 1).astype(int)
@@ -90,8 +90,8 @@ class Cutout:
         first = first[top:bottom, left:right]
         if not chroma:
             return self._shrink(first.astype(dtype, copy=False))
-        if self.step > 2:
-            # Luma is most of the data, and rounding it once leaves the colour alone.
+        # Luma is most of the data, and rounding it before the last halving leaves the colour alone.
+        while len(first) > 2 * self._size[1]:
             first = _halve(first)
         rows, columns = _chroma_steps(frame)
         part = np.s_[top // rows : -(-bottom // rows), left // columns : -(-right // columns)]
@@ -121,12 +121,31 @@ def crop(frame: Frame, placement: Placement, size: tuple[int, int]) -> Floats:
     return cast("Floats", cv2.transform(stored.astype(np.float32), matrix))
 
 
-def scatter(frame: Frame, columns: int, rows: int) -> NDArray[np.uint8]:
-    """Single pixels on an even grid over the upright frame: (3, rows, columns) in the stored channels."""
-    size = (rows, columns) if frame.quarter_turns % 2 else (columns, rows)
-    picked = [cv2.resize(plane, size, interpolation=cv2.INTER_NEAREST_EXACT) for plane in frame.pixels()]
-    stored = picked[0].transpose(2, 0, 1) if frame.layout == "rgb24" else np.array(picked)
-    return np.rot90(stored, frame.quarter_turns, (1, 2)) if frame.quarter_turns else stored
+class Scatter:
+    """Single pixels on an even grid of about `columns` by `rows` of the stored frame. Few rows are quick to read."""
+
+    def __init__(self, frame: Frame, columns: int, rows: int) -> None:
+        # Even steps fall on the same places in subsampled chroma.
+        across, down = 2 * max(1, frame.width // (2 * columns)), 2 * max(1, frame.height // (2 * rows))
+        top = min(down // 4 * 2, frame.height - 1)
+        chroma_rows, chroma_columns = _chroma_steps(frame)
+        self._full = np.s_[top::down, ::across]
+        self._chroma = np.s_[top // chroma_rows :: down // chroma_rows, :: across // chroma_columns]
+        y, x = np.mgrid[top : frame.height : down, : frame.width : across]
+        self._shape = (3, *x.shape)
+        stored = to_stored(frame)
+        self.places: Floats = (stored[:, :2].T @ ([x.ravel(), y.ravel()] - stored[:, 2:])).astype(np.float32)
+        """(2, n) upright positions."""
+
+    def read(self, frame: Frame) -> Floats:
+        """(3, n) in the frame's stored channels."""
+        samples = np.empty(self._shape, np.float32)
+        first, *chroma = frame.pixels()
+        if chroma:
+            samples[0], samples[1], samples[2] = first[self._full], chroma[0][self._chroma], chroma[1][self._chroma]
+        else:
+            samples[:] = first[self._full].transpose(2, 0, 1)
+        return samples.reshape(3, -1)
 
 
 def _halve(plane: NDArray[Any]) -> NDArray[Any]:
@@ -138,7 +157,8 @@ def _chroma_steps(frame: Frame) -> tuple[int, int]:
     return (2 if frame.layout == "yuv420p" else 1, 2 if frame.layout in ("yuv420p", "yuv422p") else 1)
 
 
-def _to_stored(frame: Frame) -> Placement:
+def to_stored(frame: Frame) -> Placement:
+    """The (2, 3) map from upright positions to those in the stored picture."""
     right, bottom = frame.width - 1, frame.height - 1
     turns = (
         [[1, 0, 0], [0, 1, 0]],
