@@ -4,7 +4,7 @@ The file is a msgpack stream: a header map, then each message as the list of its
 """
 
 import os
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -14,8 +14,10 @@ import msgpack
 
 from rppg_engine.engine import codec, limits
 from rppg_engine.engine.errors import RunError, UsageError
+from rppg_engine.engine.graph import Graph
 from rppg_engine.engine.message import NO_KEY, End, Keyed, Message, Payload, Skip, Tick
 from rppg_engine.engine.node import Capture, Node, Source
+from rppg_engine.engine.ports import ports_of
 
 FORMAT = "rppg-engine recording"
 FORMAT_VERSION = 1
@@ -147,3 +149,22 @@ class Replay(Source):
             raise RunError(f"{self.input}: {error.strerror}") from None
         except (ValueError, msgpack.UnpackException):
             raise RunError(f"{self.input}: damaged, or not a recording made by rppg-engine") from None
+
+
+def replaying(graph: Graph, inputs: Sequence[str]) -> Graph:
+    """`graph` as it has to be for `inputs`: where they are recordings, it starts at the recorded node."""
+    recordings = [each for each in inputs if each.endswith(SUFFIX)]
+    if not recordings or isinstance(graph.source.node, Replay):
+        return graph
+    if len(recordings) < len(inputs):
+        raise UsageError(f"{recordings[0]} is a recording of an edge; run it apart from other kinds of input")
+    replay = Replay(input=recordings[0])
+    recorded = ports_of(replay).output
+    assert recorded is not None
+    outputs = {name: graph.steps[name].ports.output for name in graph.check()}
+    fitting = [name for name, output in outputs.items() if output and issubclass(output.payload, recorded.payload)]
+    if replay.header["node"] in fitting:
+        return graph.starting_at(replay.header["node"], replay)
+    if not fitting or recorded.payload is Payload:
+        raise UsageError(f"{recordings[0]} holds {recorded.payload.__name__}, which no node of {graph.origin} gives")
+    return graph.starting_at(fitting[0], replay)

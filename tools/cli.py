@@ -10,6 +10,11 @@ import typer
 # Name on the command line: module and function under `commands/`. A space makes a subcommand.
 COMMANDS: dict[str, str] = {
     "run": "run:run",
+    "report": "report:report",
+    "check": "graphs:check",
+    "draw": "graphs:draw",
+    "nodes": "graphs:nodes",
+    "schema": "graphs:schema",
     "simulate": "simulate:simulate",
     "evaluate": "evaluate:evaluate",
 }

@@ -3,12 +3,14 @@
 import glob
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from rppg_engine.engine import UsageError
-from rppg_engine.engine.document import expand_environment
+from rppg_engine.engine.document import Entry, expand_environment
 from rppg_engine.engine.graph import Graph
-from rppg_engine.engine.parameters import adapter, fresh, parameter_names, parameters_of
+from rppg_engine.engine.names import unknown
+from rppg_engine.engine.parameters import fresh, parameter_names, parameters_of, validated
 from rppg_engine.nodes.sinks.records import RecordBuilder
 from rppg_engine.tools import api
 
@@ -18,7 +20,7 @@ OUTPUT_NODE = "output"
 @dataclass(frozen=True)
 class Job:
     graph: str
-    settings: Mapping[str, str]
+    settings: Mapping[str, str] = field(default_factory=dict)
     waveform: bool = False
 
     def load(self, output: str | None = None) -> Graph:
@@ -36,16 +38,18 @@ def with_output(graph: Graph, output: str) -> Graph:
     step = graph.steps.get(OUTPUT_NODE)
     if step is None or "path" not in parameter_names(type(step.node)):
         raise UsageError(f"-o sets the path of the node named {OUTPUT_NODE!r}, and {graph.origin} has no such node")
-    if not output:
-        raise UsageError("-o: the name is empty")
-    try:
-        node = adapter(type(step.node)).validate_python(
-            parameters_of(step.node) | {"path": _with_secrets(output, "-o")}
-        )
-    except ValueError as error:
-        cause = error.errors()[0]["msg"] if hasattr(error, "errors") else str(error)
-        raise UsageError(f"-o {cause.removeprefix('Value error, ')}") from None
+    values = parameters_of(step.node) | {"path": _with_secrets(output, "-o")}
+    entries = {name: Entry(value, "-o", Path()) for name, value in values.items()}
+    node = validated(type(step.node), entries, entries["path"], "")
     return replace(graph, steps=graph.steps | {OUTPUT_NODE: replace(step, node=node)})
+
+
+def add_recorders(graph: Graph, edges: Mapping[str, str]) -> None:
+    """Record each named node's output to its file."""
+    for name, path in edges.items():
+        if name not in graph.steps:
+            raise UsageError(f"--record: {unknown('node', name, graph.steps)}")
+        graph.add(f"recorder-{name}", api.node("recorder", path=path, node=name), value=name)
 
 
 def is_pattern(text: str) -> bool:

@@ -12,11 +12,11 @@ SetOption = Annotated[
 ]
 
 
-def parse_settings(settings: list[str] | None) -> dict[str, str]:
+def parse_settings(settings: list[str] | None, option: str = "--set", form: str = "NODE.PARAM=VALUE") -> dict[str, str]:
     from rppg_engine.engine import UsageError
 
     pairs = [setting.partition("=") for setting in settings or []]
     for key, equals, _ in pairs:
         if not equals:
-            raise UsageError(f"--set {key}: write NODE.PARAM=VALUE")
+            raise UsageError(f"{option} {key}: write {form}")
     return {key: value for key, _, value in pairs}

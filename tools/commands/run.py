@@ -3,6 +3,7 @@
 import os
 from contextlib import ExitStack
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -38,6 +39,16 @@ def run(
     ] = None,
     settings: SetOption = None,
     waveform: Annotated[bool, typer.Option("--waveform", help="Add the pulse waveform to each record.")] = False,
+    record: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NODE=FILE.rppg", help="Record a node's output; -i FILE.rppg replays it. Repeatable."),
+    ] = None,
+    suffix: Annotated[
+        str | None, typer.Option("--format", metavar="EXTENSION", help="Of the files in an output folder, such as csv.")
+    ] = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster, one source to a task or actor.")
+    ] = None,
     serve: Annotated[
         str | None, typer.Option(metavar="[HOST:]PORT", help="Serve the live page, /metrics and /healthz.")
     ] = None,
@@ -56,7 +67,21 @@ def run(
     if preview and serve is None:
         raise UsageError("--preview is part of the live page; add --serve PORT")
     job = jobs.Job(graph, parse_settings(settings), waveform)
-    running = Run(job.load(output), jobs.expand_inputs(inputs or []))
+    if output is not None and (output.endswith("/") or os.path.isdir(output)):  # noqa: PTH112
+        from rppg_engine.tools.batch.files import run_files
+
+        if record or serve or profile:
+            raise UsageError("--record, --serve and --profile are for one run, and -o names a folder")
+        return run_files(job, inputs or [], Path(output), suffix, cluster)
+    if suffix:
+        raise UsageError("--format is for an output folder; a file's extension picks its format")
+    loaded, sources = job.load(output), jobs.expand_inputs(inputs or [])
+    if cluster:
+        from rppg_engine.tools.batch.cameras import relay_from_cluster
+
+        loaded, sources = relay_from_cluster(job, loaded, sources, cluster), []
+    jobs.add_recorders(loaded, parse_settings(record, "--record", "NODE=FILE.rppg"))
+    running = Run(loaded, sources)
     with ExitStack() as stack:
         if profile:
             from rppg_engine.tools.profile import print_profile
@@ -67,3 +92,4 @@ def run(
 
             stack.enter_context(serving(running, serve, preview))
         service.execute(running)
+    return None

@@ -1,0 +1,1 @@
+"""A run's records, drawn over time."""
