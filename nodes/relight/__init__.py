@@ -1,3 +1,3 @@
 """Rewriting the pulse in a video."""
 
-NODES: dict[str, str] = {}
+NODES: dict[str, str] = {"relight": "node:Relight"}

@@ -1,0 +1,117 @@
+"""The `relight` node."""
+
+import hashlib
+import logging
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from rppg_engine.engine import Buffered, Keyed, Skip, Tick
+from rppg_engine.nodes.face.payloads import Face
+from rppg_engine.nodes.relight import targets
+from rppg_engine.nodes.relight.relighter import Options, Relighter
+from rppg_engine.nodes.video.frame import Frame
+
+if TYPE_CHECKING:
+    from rppg_engine.nodes.relight.neural import NeuralTrack
+
+COMMENT = "The pulse in this video was rewritten by rppg-engine. It is not the person's own."
+
+log = logging.getLogger(__name__)
+
+
+class Relight(Buffered):
+    """Frame and Keyed[Face] in, Frame out: the same video, `delay` later, with another pulse in all its skin.
+
+    Give at most one of `bpm`, `waveform` and `factor`. With none, each face gets a resting rate that wanders at random.
+    Skin that belongs to no face has its pulse taken out and gets no other.
+    """
+
+    method: Literal["optical", "neural"] = "optical"
+    """`neural` is the rePPG network and needs torch. It leaves more of the old pulse."""
+    bpm: Annotated[float, Field(ge=0, le=targets.BPM_RANGE[1])] | None = None
+    """Write this fixed rate, 30 to 240 beats a minute. 0 writes no pulse."""
+    waveform: Path | None = None
+    """Write the pulse in this CSV file, with columns `t` in seconds and `ppg`. It repeats if it is short."""
+    factor: Annotated[float, Field(ge=0.25, le=4)] | None = None
+    """Write this multiple of the person's own rate, which anyone who knows the factor can work out again."""
+    strength: Annotated[float, Field(gt=0, le=0.03)] = 0.005
+    """RMS of the written pulse in green, as a share of the pixel value. A real one has 0.001 to 0.004."""
+    delay: Annotated[float, Field(ge=1.5, le=10)] = 2.0
+    """Seconds that each frame is held to see what follows it; at least 6 with `factor`."""
+    mask: bool = True
+    """False edits the whole picture and not only the skin, for comparison."""
+    weights: Path | None = None
+    """For `neural`: a file from `train relight` in place of the shipped one."""
+    device: Literal["cpu", "cuda"] = "cpu"
+    """Where `neural` runs."""
+
+    def __post_init__(self) -> None:
+        if len(given := [name for name in ("bpm", "waveform", "factor") if getattr(self, name) is not None]) > 1:
+            raise ValueError(f"{' and '.join(given)} each name a target; give one")
+        if self.bpm and self.bpm < targets.BPM_RANGE[0]:
+            raise ValueError(f"bpm is {self.bpm:g}; give {targets.BPM_RANGE[0]:g} or more, or 0 for no pulse")
+        if self.weights and self.method != "neural":
+            raise ValueError("weights are for the neural method; set method to neural")
+
+    def open(self) -> None:
+        self._shared_target = targets.waveform(self.waveform) if self.waveform else None
+        if self.bpm is not None:
+            self._shared_target = targets.fixed_rate(self.bpm)
+        delay = max(self.delay, targets.Multiple.LOOK_AHEAD_SECONDS) if self.factor else self.delay
+        self._options = Options(self._new_target, self.strength, delay, self.mask, self._neural_tracks())
+        self._warned: set[str] = set()
+        self.reset()
+
+    def reset(self) -> None:
+        self._relighter: Relighter | None = None
+
+    def process(self, frame: Frame | Skip, face: Keyed[Face | Skip] | Skip, tick: Tick) -> Iterator[Frame]:
+        if isinstance(frame, Frame):
+            if self._relighter is None:
+                # The same file gives the same output, yet nobody without the original can foresee the target.
+                self._random = np.random.default_rng(list(hashlib.sha256(frame.pixels()[0].tobytes()).digest()))
+                self._relighter = Relighter(frame, self._options, self._random)
+            tracks = {} if isinstance(face, Skip) else face
+            landmarks = {track: found.landmarks for track, found in tracks.items() if isinstance(found, Face)}
+            self._relighter.take(replace(frame, time=tick.time, comment=COMMENT), landmarks)
+        yield from self._release(tick.time)
+
+    def flush(self) -> Iterator[Frame]:
+        return self._release(math.inf)
+
+    def _release(self, now: float) -> Iterator[Frame]:
+        for frame, faceless in self._relighter.release(now) if self._relighter else ():
+            if faceless:
+                self._note(
+                    "frames_without_face",
+                    f"no face at {frame.time:.1f} s. Until there is one, no target is written, and the pulse is "
+                    "taken out only where the picture has the colour of skin and moves or pulses",
+                )
+            if self.bpm and self.bpm / 60 * frame.duration >= 0.5:
+                self._note("frames_too_slow", f"{1 / frame.duration:.3g} frames a second cannot carry {self.bpm:g} bpm")
+            yield frame
+
+    def _note(self, counter: str, warning: str) -> None:
+        self.counters[counter] += 1
+        if counter not in self._warned:
+            self._warned.add(counter)
+            log.warning("relight: %s", warning)
+
+    def _new_target(self) -> targets.Target:
+        if self.factor:
+            return targets.Multiple(self.factor)
+        return self._shared_target or targets.wandering(self._random)
+
+    def _neural_tracks(self) -> "Callable[[], NeuralTrack] | None":
+        if self.method != "neural":
+            return None
+        from rppg_engine.nodes.relight import neural
+
+        return partial(neural.NeuralTrack, neural.load(self.weights, self.device), self.mask)

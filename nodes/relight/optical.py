@@ -1,0 +1,57 @@
+"""The optical method: cancel what the meter found, in a closed loop, and add the target in the colour of blood."""
+
+import cv2
+import numpy as np
+
+from rppg_engine.nodes.relight.meter import DARK_LEVEL, enlarged, filled_ratio, halved, weighted
+from rppg_engine.nodes.video.sampling import Floats
+
+BLOOD = np.array([0.33, 0.77, 0.53], np.float32) / np.float32(-0.77)
+"""The relative change in red, green and blue as blood volume rises (de Haan and van Leest 2014), green being -1."""
+
+AXES = np.column_stack([BLOOD, np.ones(3), np.cross(BLOOD, np.ones(3)) * 2]).astype(np.float32)
+"""Columns: blood, brightness and the tint that is left."""
+FROM_RGB = np.linalg.inv(AXES)
+
+# Each round of the loop: pyramid levels above the cells, and the most it may change along each of the axes. Anything
+# larger is the scene (a blink, a shadow), and cancelling that would show. Brightness has the least room because a
+# turning head fills it, and a pulse that hides there is still caught by its colour.
+ROUNDS = (
+    (3, (0.04, 0.012, 0.01)),
+    (1, (0.01, 0.005, 0.004)),
+    (0, (0.008, 0.004, 0.003)),
+    (2, (0.008, 0.004, 0.004)),
+)
+
+
+def cancelling(picture: Floats, skin: Floats, fast: Floats) -> Floats:
+    """The change to a thumbnail that takes the cells' `fast` part out of `skin` (rows, columns; 0 to 1).
+
+    Each round measures the edited thumbnail as the meter would, and corrects what is left.
+    """
+    lit = _lit(picture, skin)
+    totals = [halved(weighted(lit, skin))]
+    for _ in range(max(levels for levels, _ in ROUNDS)):
+        totals.append(halved(totals[-1]))
+    found = fast * totals[0]
+    gain, change = np.zeros_like(fast), np.zeros_like(picture)
+    for levels, limits in ROUNDS:
+        left = found + halved(weighted(change, skin))
+        for _ in range(levels):
+            left = halved(left)
+        along = cv2.transform(filled_ratio(left, totals[levels], 0), FROM_RGB / np.float32(limits)[:, None])
+        correction = cv2.transform(np.clip(along, -1, 1), AXES * np.float32(limits))
+        for total in reversed(totals[:levels]):
+            correction = enlarged(correction, total)
+        gain -= correction
+        change = lit * enlarged(gain, picture)
+    return change
+
+
+def pulsing(picture: Floats, pulse: Floats) -> Floats:
+    """The change to a thumbnail for a `pulse` (rows, columns), given as the relative fall in green."""
+    return cv2.transform(_lit(picture, pulse), np.diag(BLOOD))
+
+
+def _lit(picture: Floats, weight: Floats) -> Floats:
+    return weighted(np.maximum(picture, 0) + DARK_LEVEL, weight)

@@ -1,0 +1,81 @@
+"""Whose skin is whose. A person outlasts the tracker's track, so that a slip changes neither mask nor target."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from rppg_engine.nodes.relight import skin
+from rppg_engine.nodes.relight.skin import Mask, Palette
+from rppg_engine.nodes.relight.targets import Multiple, Target
+from rppg_engine.nodes.video.sampling import Floats
+
+_REMEMBERED_SECONDS = 5.0
+_PALETTE_SHARE = 0.1
+_PATCHES = (5, 5)
+
+
+@dataclass(eq=False)
+class Person:
+    target: Target
+    outline: Floats
+    """(points, 2): the face's, in thumbnail pixels."""
+    palette: Palette
+    seen_at: float
+    track: int | None = None
+    """None while the tracker has lost this face."""
+
+    def skin(self, colours: Floats) -> Mask:
+        return skin.person_skin(colours, self.outline, self.palette, seen=self.track is not None)
+
+    def observe(self, time: float, step: Floats) -> None:
+        """Pass the face's part of the meter's step to a target that needs it."""
+        if isinstance(self.target, Multiple) and (cells := self._part_of(step, 2)).size:
+            self.target.observe(time, cv2.resize(cells, _PATCHES, interpolation=cv2.INTER_AREA).reshape(-1, 3))
+
+    def drift(self, flow: Floats) -> None:
+        if (inside := self._part_of(flow, 1)).size:
+            self.outline = self.outline + np.median(inside, axis=(0, 1))
+
+    def _part_of(self, picture: Floats, shrinkage: int) -> Floats:
+        corners = np.array([self.outline.min(axis=0), self.outline.max(axis=0)]) / shrinkage
+        (left, top), (right, bottom) = np.maximum(corners, 0).astype(int)
+        return picture[top : bottom + 1, left : right + 1]
+
+
+class People:
+    def __init__(self, new_target: Callable[[], Target]) -> None:
+        self._new_target = new_target
+        self.present: list[Person] = []
+
+    def update(self, time: float, outlines: Mapping[int, Floats], colours: Floats, flow: Floats) -> list[Person]:
+        """Take in the tracker's outlines by track. Returns the people whose faces were found just now."""
+        for person in self.present:
+            if person.track not in outlines:
+                person.track = None
+                person.drift(flow)
+        found = []
+        for track, outline in outlines.items():
+            if (palette := skin.palette(colours, outline)) is None:
+                continue
+            known = next((person for person in self.present if person.track == track), None)
+            person = known or self._lost_near(outline) or Person(self._new_target(), outline, palette, time)
+            if person not in self.present:
+                self.present.append(person)
+            if not known:
+                found.append(person)
+            share = _PALETTE_SHARE if known else 1
+            person.palette = Palette(
+                *(old + share * (new - old) for old, new in zip(person.palette, palette, strict=True))
+            )
+            person.outline, person.seen_at, person.track = outline, time, track
+        self.present = [person for person in self.present if time - person.seen_at < _REMEMBERED_SECONDS]
+        return found
+
+    def _lost_near(self, outline: Floats) -> Person | None:
+        def distance(person: Person) -> float:
+            return float(np.linalg.norm(person.outline.mean(axis=0) - outline.mean(axis=0)))
+
+        nearest = min((person for person in self.present if person.track is None), key=distance, default=None)
+        return nearest if nearest and distance(nearest) < np.ptp(outline, axis=0).max() else None

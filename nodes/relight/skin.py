@@ -1,0 +1,100 @@
+"""Where the skin is in a thumbnail: a whole person's, with ears, scalp, neck and chest.
+
+These masks are generous, unlike those for reading a pulse. Skin that is missed leaks, while an eyebrow that is
+included only has a pulse of zero cancelled.
+"""
+
+from typing import NamedTuple, TypeAlias, cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from rppg_engine.nodes.relight.meter import DARK_LEVEL
+from rppg_engine.nodes.video.sampling import Floats
+
+Mask: TypeAlias = NDArray[np.uint8]
+"""(rows, columns): 255 inside and 0 outside."""
+
+# Outlines in a face's own axes: across, then down, with the mesh reaching from -1 to 1 on both.
+_TURN = np.linspace(0, 2 * np.pi, 16, endpoint=False)
+_HEAD = np.column_stack([1.5 * np.cos(_TURN), 1.45 * np.sin(_TURN) - 0.2])
+_EARS_AND_NECK = np.array([[-1.35, -0.6], [1.35, -0.6], [1.35, 0.4], [0.9, 1.5], [-0.9, 1.5], [-1.35, 0.4]])
+_BODY = np.array([[-1.3, 0], [1.3, 0], [1.5, 0.9], [3.5, 1.5], [3.5, 9], [-3.5, 9], [-3.5, 1.5], [-1.5, 0.9]])
+
+# How far past the face's own spread of `tones` other skin may lie: ears are redder, and a neck is in shadow.
+_BELOW, _ABOVE = np.float32([0.05, 0.14, 1.1]), np.float32([0.14, 0.08, 0.45])
+_FLUSHED = np.float32([0.4, 0.06, 0])
+_SMALL, _WIDE = (cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)) for side in (3, 5))
+
+
+class Palette(NamedTuple):
+    """The range of one face's `tones`."""
+
+    low: Floats
+    high: Floats
+
+
+def tones(picture: Floats) -> Floats:
+    """Logs of red over green, of blue over green, and of green: (rows, columns, 3)."""
+    logs = np.log(np.maximum(picture, 0) + DARK_LEVEL)
+    return cast("Floats", cv2.transform(logs, np.float32([[1, -1, 0], [0, -1, 1], [0, 1, 0]])))
+
+
+def skin_coloured(colours: Floats) -> Mask:
+    """Where `tones` could be anybody's skin, light or dark, under light that is roughly white."""
+    return cast("Mask", cv2.inRange(colours, (0.04, -1.3, np.log(DARK_LEVEL + 8)), (0.9, 0.08, 6.0)))
+
+
+def palette(colours: Floats, outline: Floats) -> Palette | None:
+    """The tones inside a face's outline (points, 2), or None if it holds no pixel."""
+    inside = colours[polygons(colours, outline) > 0]
+    if not len(inside):
+        return None
+    ranked = np.sort(inside[:: 1 + len(inside) // 500], axis=0)
+    return Palette(ranked[len(ranked) // 10], ranked[-1 - len(ranked) // 10])
+
+
+def person_skin(colours: Floats, outline: Floats, own: Palette, seen: bool) -> Mask:
+    """The skin that belongs to the face with this outline, whose points run clockwise from the top.
+
+    That is all that has the face's tones, lies where a head or body can be, and touches the face.
+    The outline itself counts whatever its colour, if the tracker has `seen` it in this frame.
+    """
+    top, right, bottom, left = outline[np.arange(4) * len(outline) // 4]
+    axes, centre = np.array([right - left, bottom - top]) / 2, (top + bottom) / 2
+    across = (outline - centre) @ np.linalg.pinv(axes)[:, 0]
+    centre = centre + axes[0] * (across.max() + across.min()) / 2
+    axes[0] *= max(1.0, np.ptp(across) / 2)
+    low, high = own.low - _BELOW, own.high + _ABOVE
+    face = polygons(colours, outline)
+    skin = _within(colours, low, high) & polygons(colours, _HEAD @ axes + centre, _BODY @ axes + centre)
+    skin |= _within(colours, low, high + _FLUSHED) & polygons(colours, _EARS_AND_NECK @ axes + centre)
+    if seen:
+        skin |= face
+    closed = cv2.morphologyEx(skin, cv2.MORPH_CLOSE, _WIDE)
+    return touching(cast("Mask", closed), face)
+
+
+def touching(regions: Mask, seeds: Mask) -> Mask:
+    """The connected parts of `regions` that hold a seed."""
+    count, labels = cv2.connectedComponents(regions)
+    kept = np.zeros(count, np.uint8)
+    kept[labels[(seeds & regions) > 0]] = 255
+    return kept.take(labels)
+
+
+def feathered(mask: Mask) -> Floats:
+    """1 on the mask, falling to 0 within three pixels outside it, so that an edit has no seam."""
+    return cast("Floats", cv2.GaussianBlur(cv2.dilate(mask, _SMALL).astype(np.float32) / 255, (3, 3), 0))
+
+
+def polygons(like: Floats, *outlines: NDArray[np.floating]) -> Mask:
+    mask = np.zeros(like.shape[:2], np.uint8)
+    for outline in outlines:
+        cv2.fillPoly(mask, [np.rint(outline * 16).astype(np.int32)], 255, shift=4)
+    return mask
+
+
+def _within(colours: Floats, low: Floats, high: Floats) -> Mask:
+    return cast("Mask", cv2.inRange(colours, tuple(low.tolist()), tuple(high.tolist())))

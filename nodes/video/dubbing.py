@@ -1,0 +1,107 @@
+"""Putting a source's sound into a video that is being written."""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from av.container import OutputContainer
+
+from rppg_engine.nodes.video.files import open_container
+from rppg_engine.nodes.video.frame import Sound
+
+_RATE = 48_000
+_BITS_PER_CHANNEL = 96_000
+_SLACK_SECONDS = 0.1
+
+
+class Dubbing:
+    """An AAC track for sound that cannot be copied as it is."""
+
+    def __init__(self, container: OutputContainer, channels: int) -> None:
+        self._container = container
+        self._track = container.add_stream("aac", _RATE, layout=f"{channels}c", bit_rate=_BITS_PER_CHANNEL * channels)
+        self._resampler = av.AudioResampler("fltp", self._track.layout, _RATE)
+        self._format: tuple[object, ...] = ()
+        self._samples = 0
+
+    def add(self, sound: av.AudioFrame, time: float) -> None:
+        """Sound runs on without a break, unless its time says that some is missing or that there is too much."""
+        lead = time - self._samples / _RATE
+        if lead < -_SLACK_SECONDS or time < 0:
+            return
+        if lead > _SLACK_SECONDS or not self._format:
+            self._samples = max(self._samples, round(time * _RATE))
+        if self._format != (known := (sound.format.name, sound.layout.name, sound.rate)):
+            self._format, self._resampler = known, av.AudioResampler("fltp", self._track.layout, _RATE)
+        sound.pts = None
+        for part in self._resampler.resample(sound):
+            part.pts, part.time_base = self._samples, Fraction(1, _RATE)
+            self._samples += part.samples
+            self._container.mux(self._track.encode(part))
+
+    def finish(self) -> None:
+        self._container.mux(self._track.encode(None))
+
+
+class FileSound:
+    """Every sound track of a file: copied bit for bit if `copy` and the container takes its codec, else as AAC."""
+
+    def __init__(self, origin: Path, container: OutputContainer, copy: bool) -> None:
+        self._source, self._container = open_container(origin), container
+        self.start = (self._source.start_time or 0) / av.time_base
+        """The file's own clock where its earliest track starts. That becomes time 0."""
+        self._tracks = {
+            track.index: self._add(track, copy) for track in self._source.streams.audio if track.codec_context
+        }
+        self._progress = self._write() if self._tracks else iter(())
+        self._reached = -math.inf
+
+    def write_until(self, time: float) -> None:
+        while self._reached < time:
+            self._reached = next(self._progress, math.inf)
+
+    def close(self) -> None:
+        self._source.close()
+
+    def _add(self, track: av.AudioStream, copy: bool) -> av.AudioStream | Dubbing:
+        if copy and track.codec_context.name in self._container.supported_codecs:
+            copied = self._container.add_stream_from_template(track)
+            copied.metadata["language"] = track.language or "und"
+            return copied
+        return Dubbing(self._container, track.channels)
+
+    def _write(self) -> Iterator[float]:
+        """Write packet by packet, yielding the time of each."""
+        for packet in self._source.demux(*self._tracks):
+            track = self._tracks[packet.stream.index]
+            if isinstance(track, Dubbing):
+                for sound in decoded(packet):
+                    time = sound.time - self.start
+                    track.add(sound, time)
+                    yield time
+            elif packet.pts is not None and packet.time_base:
+                packet.pts = packet.dts = packet.pts - round(self.start / packet.time_base)
+                time, packet.stream = float(packet.pts * packet.time_base), track
+                self._container.mux(packet)
+                yield time
+        for track in self._tracks.values():
+            if isinstance(track, Dubbing):
+                track.finish()
+
+
+def audio_frame(sound: Sound) -> av.AudioFrame:
+    frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(sound.samples), "fltp", f"{len(sound.samples)}c")
+    frame.rate = sound.rate
+    return frame
+
+
+def decoded(packet: Any) -> list[Any]:
+    """A damaged packet leaves a hole."""
+    try:
+        return list(packet.decode())
+    except av.InvalidDataError:
+        return []

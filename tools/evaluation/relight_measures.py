@@ -1,0 +1,141 @@
+"""What a relit video is measured by. Both videos are decoded, and read through masks that the relighter never sees."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy.signal import butter, hilbert, sosfiltfilt
+
+from rppg_engine.engine import Tick
+from rppg_engine.nodes.face.mesh import NOT_SKIN, OUTLINE, bounding_square
+from rppg_engine.nodes.face.payloads import Face
+from rppg_engine.nodes.face.tracker import FaceTracker
+from rppg_engine.nodes.video.frame import Frame
+from rppg_engine.nodes.video.sampling import crop, square, to_rgb
+from rppg_engine.nodes.video.source import Video
+
+Signal = NDArray[np.float64]
+Extractor = Callable[[Signal, float], Signal]
+
+REGIONS = ("face", "forehead", "cheek", "neck", "background")
+GRID_HZ = 30.0
+WINDOW_SECONDS = 5
+_BAND_HZ = (0.7, 3.5)
+_SIDE = 128
+_FIDELITY_EVERY = 10
+_FOREHEAD = [103, 67, 109, 10, 338, 297, 332, 333, 299, 337, 151, 108, 69, 104]
+_CHEEK = [117, 118, 101, 36, 206, 207, 187, 123]
+_CHIN = 152
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The mean colour of each of `REGIONS`, (3, samples) on an even grid, in the original and in the relit video."""
+
+    times: Signal
+    before: dict[str, Signal]
+    after: dict[str, Signal]
+    psnr_db: float
+    ssim: float
+
+
+def read_pair(original: Path, relit: Path) -> Reading | None:
+    """Follow the face in the original, and read both videos in the same places. None if there is hardly a face."""
+    tracker = FaceTracker(max_faces=1)
+    tracker.open()
+    times, colours, errors, similarities = [], [], [], []
+    for number, pair in enumerate(zip(_frames(original), _frames(relit), strict=True)):
+        if number % _FIDELITY_EVERY == 0:
+            first, second = (to_rgb(frame).astype(np.float32) for frame in pair)
+            errors.append(np.mean(np.square(first - second)))
+            similarities.append(ssim(first, second))
+        face = next(iter(tracker.process(pair[0], Tick(time=pair[0].time)).values()), None)
+        if isinstance(face, Face):
+            times.append(pair[0].time)
+            colours.append(_colours(pair, face.landmarks))
+    if not times or times[-1] - times[0] < WINDOW_SECONDS:
+        return None
+    grid = np.arange(times[0], times[-1] + 1e-6, 1 / GRID_HZ)
+    even = np.apply_along_axis(lambda trace: np.interp(grid, times, trace), -1, np.stack(colours, axis=-1))
+    before, after = (
+        {name: trace for name, trace in zip(REGIONS, video, strict=True) if np.isfinite(trace).all()} for video in even
+    )
+    psnr = 10 * np.log10(255**2 / max(float(np.mean(errors)), 1e-5))
+    return Reading(grid, before, after, float(psnr), float(np.mean(similarities)))
+
+
+def ssim(first: NDArray[np.float32], second: NDArray[np.float32]) -> float:
+    """Wang et al. 2004 with its Gaussian window, averaged over the channels of two pictures in 0 to 255."""
+    a, b, aa, bb, ab = (
+        cv2.GaussianBlur(part, (11, 11), 1.5) for part in (first, second, first**2, second**2, first * second)
+    )
+    c1, c2 = (0.01 * 255) ** 2, (0.03 * 255) ** 2
+    return float(
+        np.mean((2 * a * b + c1) * (2 * (ab - a * b) + c2) / ((a**2 + b**2 + c1) * (aa + bb - a**2 - b**2 + c2)))
+    )
+
+
+def in_band(signal: Signal, band_hz: tuple[float, float] = _BAND_HZ) -> Signal:
+    return np.asarray(sosfiltfilt(butter(3, band_hz, "bandpass", fs=GRID_HZ, output="sos"), signal, padlen=60))
+
+
+def peak_bpm(pulse: Signal) -> float:
+    """The tallest line of the spectrum, with no tracking and no abstaining, as in the paper."""
+    hertz = np.fft.rfftfreq(2**14, 1 / GRID_HZ)
+    power = np.abs(np.fft.rfft(in_band(pulse) * np.hanning(len(pulse)), 2**14))
+    return float(60 * hertz[np.argmax(power * (hertz >= _BAND_HZ[0]) * (hertz <= _BAND_HZ[1]))])
+
+
+def window_rates(rgb: Signal, extractor: Extractor) -> Signal:
+    """The rate in each window of `WINDOW_SECONDS`, a second apart."""
+    length, hop = round(WINDOW_SECONDS * GRID_HZ), round(GRID_HZ)
+    starts = range(0, rgb.shape[-1] - length + 1, hop)
+    return np.array([peak_bpm(extractor(rgb[:, start : start + length], GRID_HZ)) for start in starts])
+
+
+def without(signal: Signal, target: Signal) -> Signal:
+    """`signal` in the pulse band, with `target` regressed out at any phase."""
+    analytic = hilbert(in_band(target))
+    columns = np.column_stack([analytic.real, analytic.imag])
+    return np.asarray(in_band(signal) - columns @ np.linalg.lstsq(columns, in_band(signal))[0])
+
+
+def amplitude(signal: Signal, pulse: Signal, shift_hz: float = 0.0) -> float:
+    """How much of `pulse`, at any phase and moved by `shift_hz`, is in `signal`."""
+    probe = hilbert(pulse) * np.exp(2j * np.pi * shift_hz * np.arange(len(pulse)) / GRID_HZ)
+    return float(np.abs(signal @ probe) / (pulse @ pulse))
+
+
+def _frames(path: Path) -> Iterator[Frame]:
+    video = Video(input=str(path))
+    video.open()
+    with closing(video):
+        yield from (capture.value for capture in video.read(0) if isinstance(capture.value, Frame))
+
+
+def _colours(pair: tuple[Frame, Frame], landmarks: NDArray[np.float32]) -> Signal:
+    """(2, regions, 3). A region that is not wholly in the picture is NaN, unless it is the face or the background."""
+    x, y, side, angle = bounding_square(landmarks)
+    placement = square(x, y, 2 * side, angle, _SIDE)
+    points = cv2.transform(landmarks[None, :, :2], cv2.invertAffineTransform(placement))[0]
+    neck = points[_CHIN] + _SIDE / 2 * np.array([[-0.17, 0.04], [0.17, 0.04], [0.17, 0.16], [-0.17, 0.16]])
+    corner = _SIDE * np.array([[0, 0], [0.12, 0], [0.12, 0.12], [0, 0.12]])
+    face = _area(points[OUTLINE]) * (1 - _area(*(points[part] for part in NOT_SKIN)))
+    masks = np.array([face, *map(_area, (points[_FOREHEAD], points[_CHEEK], neck, corner))]).reshape(len(REGIONS), -1)
+    pictures = np.array([crop(frame, placement, (_SIDE, _SIDE)) for frame in pair], float).reshape(2, -1, 3)
+    visible = masks * pictures[0].any(axis=-1)
+    means = visible @ pictures / np.maximum(visible.sum(axis=-1, keepdims=True), 1e-9)
+    means[:, visible.sum(axis=-1) < 0.2 * masks.sum(axis=-1)] = np.nan
+    return np.asarray(means)
+
+
+def _area(*outlines: NDArray[np.floating]) -> NDArray[np.float32]:
+    """Drawn large and shrunk, so that it moves smoothly with the outlines."""
+    mask = np.zeros((4 * _SIDE, 4 * _SIDE), np.uint8)
+    for outline in outlines:
+        cv2.fillPoly(mask, [np.rint(outline * 64 + 24).astype(np.int32)], 255, shift=4)
+    return cv2.resize(mask, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32) / 255

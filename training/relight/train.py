@@ -1,0 +1,75 @@
+"""Training rePPG from footage to a weights file."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from rppg_engine.nodes.relight.network import RePPG
+from rppg_engine.training.relight import phases
+from rppg_engine.training.relight.footage import Take
+from rppg_engine.training.relight.losses import negative_pearson
+from rppg_engine.training.relight.phases import Losses, Sampler
+
+_VALIDATED_ONE_IN = 8
+_PRETRAINING_STEPS = 100
+
+
+@dataclass(frozen=True)
+class Schedule:
+    pretraining_epochs: int
+    separation_epochs: int
+    injection_epochs: int
+    injection_clips: int | None = None
+    """Clips in an epoch of step 2, or all of them."""
+
+
+def split_by_person(takes: Sequence[Take]) -> tuple[list[Take], list[Take]]:
+    """Takes to fit and takes to validate on. With a single person, there are none to validate on."""
+    validated = set(sorted({take.person for take in takes})[1::_VALIDATED_ONE_IN])
+    return [take for take in takes if take.person not in validated], [
+        take for take in takes if take.person in validated
+    ]
+
+
+def train(model: RePPG, sampler: Sampler, schedule: Schedule) -> Iterator[tuple[str, int, dict[str, float]]]:
+    """Run the three phases. Yields the phase, the epoch and its mean losses."""
+
+    def pretraining(_: int) -> Iterator[Losses]:
+        for _ in range(_PRETRAINING_STEPS):
+            yield phases.pretraining_losses(model, sampler.mixed_frames())
+
+    def separation(epoch: int) -> Iterator[Losses]:
+        for clip in sampler.clips():
+            yield phases.separation_losses(model, clip, sampler.shown(clip), epoch, schedule.separation_epochs)
+
+    def injection(epoch: int) -> Iterator[Losses]:
+        for clip in sampler.clips(schedule.injection_clips):
+            target = sampler.target(clip)
+            yield phases.injection_losses(model, clip, sampler.shown(clip), target, epoch, schedule.injection_epochs)
+
+    plan = (
+        ("pre-training", [model.encoder, model.decoder], schedule.pretraining_epochs, pretraining),
+        ("step 1", [model], schedule.separation_epochs, separation),
+        ("step 2", [model.recon_net, model.decoder], schedule.injection_epochs, injection),
+    )
+    for name, parts, epochs, batches in plan:
+        # A clip shows one person, so batch statistics are learnt only from the mixed frames of pre-training.
+        model.train(batches is pretraining).requires_grad_(False)
+        for epoch, losses in enumerate(phases.optimise(parts, epochs, batches), 1):
+            yield name, epoch, losses
+
+
+@torch.no_grad()
+def validate(model: RePPG, sampler: Sampler) -> dict[str, float]:
+    """Mean correlations: of the pulse that is read with the true one, and of a relit clip's with its target."""
+    errors = []
+    for clip in sampler.clips():
+        features, appearance = model.encoder(clip.pictures * clip.skin)
+        target = sampler.target(clip)
+        change = model.draw(appearance, target) - model.draw(appearance, clip.pulse)
+        again, _ = model.encoder((clip.pictures + change * clip.skin) * clip.skin)
+        pairs = (features, clip.pulse), (again, target)
+        errors.append([negative_pearson(model.ppg_net(found), true).item() for found, true in pairs])
+    return dict(zip(("pulse read", "target read back"), (1 - np.mean(errors, axis=0)).tolist(), strict=True))
