@@ -52,7 +52,8 @@ class Figure:
         self._fields[2:] *= face_width
 
         # Many tones at random frequencies: a spectrum that falls smoothly and reaches into the pulse band.
-        hz = np.exp(random.uniform(*np.log(_MOTION_HZ), (6, _MOTION_TONES)))
+        lowest, highest = np.log(_MOTION_HZ)
+        hz = np.exp(random.uniform(lowest, highest, (6, _MOTION_TONES)))
         amplitudes = np.sqrt(hz) / (1 + (hz / _MOTION_KNEE_HZ) ** 2)
         amplitudes *= (scene.motion * _POSE_RMS / np.sqrt((amplitudes**2).sum(axis=1) / 2))[:, None]
         self._tones = amplitudes, 2 * np.pi * hz, random.uniform(0, 2 * np.pi, hz.shape)

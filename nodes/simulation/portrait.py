@@ -102,7 +102,7 @@ def _all_skin(rgb: NDArray[np.uint8], landmarks: Floats, face_width: float, colo
     solid = cv2.morphologyEx(cv2.morphologyEx(alike.astype(np.uint8), cv2.MORPH_OPEN, speck), cv2.MORPH_CLOSE, speck)
     # A beard or a shadow can cut the neck off from the face.
     cv2.line(face, points[_CHIN].tolist(), (points[_CHIN] + [0, round(face_width / 2)]).tolist(), 1)
-    _, areas = cv2.connectedComponents(solid | cv2.dilate(face, speck, iterations=2))
+    _, areas = cv2.connectedComponents(cv2.max(solid, cv2.dilate(face, speck, iterations=2)))
     skin = (solid * (areas == areas[face > 0][0])).astype(np.float32)
     cv2.fillPoly(skin, [points[part] for part in NOT_SKIN], 0)
-    return np.clip(cv2.GaussianBlur(skin, (0, 0), face_width / 100), 0, 1).astype(np.float32)
+    return np.asarray(np.clip(cv2.GaussianBlur(skin, (0, 0), face_width / 100), 0, 1))

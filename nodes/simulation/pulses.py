@@ -31,7 +31,7 @@ class Rhythm:
         t = np.asarray(times, np.float64)
         angular = 2 * np.pi * _MODULATION_HZ
         wander = self.variability * (np.sin(t[..., None] * angular) / angular).sum(axis=-1)
-        return np.asarray(self.bpm * (t + wander) + self.bpm_per_second * t**2 / 2) / 60
+        return np.asarray((self.bpm * (t + wander) + self.bpm_per_second * t**2 / 2) / 60)
 
     def __call__(self, times: ArrayLike) -> NDArray[np.float64]:
         amplitudes = np.array(self.harmonics)

@@ -70,4 +70,4 @@ class Renderer:
         for step in scene.steps:
             if time >= step.time:
                 gain *= step.gain
-        return gain
+        return np.asarray(gain)

@@ -42,10 +42,10 @@ class Comparison:
         self.methods = {rate: "+".join(node.method for node in own.values()) or rate}
         """The method behind each heart-rate node. The graph's own comes first."""
         if len(own) == 1:
-            order = list(self.graph.check())
+            order, (extractor,) = list(self.graph.check()), own
             for method in extractors:
                 if method not in self.methods.values():
-                    self.methods[self._branch(order, *own, method)[rate]] = method
+                    self.methods[self._branch(order, extractor, method)[rate]] = method
 
     def _branch(self, order: list[str], extractor: str, method: str) -> dict[str, str]:
         """Copy the extractor, set to `method`, and all that follows it. Gives the copies' names."""

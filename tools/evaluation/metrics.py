@@ -57,7 +57,7 @@ def summarise(readings: Sequence[Reading]) -> Figures:
     error = read - true
 
     def mean(values: ArrayLike) -> float | None:
-        return float(np.mean(values)) if np.size(values) else None
+        return float(np.asarray(values).mean()) if np.size(values) else None
 
     return Figures(
         windows=len(readings),
