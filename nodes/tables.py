@@ -110,14 +110,15 @@ class Table:
             if not _GROUPED[text[last]].fullmatch(text):
                 return text[last]
             doubtful.setdefault(text[last], row)
-        if self.delimiter == ";" and list(doubtful) == [","]:
-            return ","
-        if row_with_comma := doubtful.get(","):
-            raise row_with_comma.error(
-                f"in {column}, {row_with_comma.get(column)!r} could have a decimal comma or a thousands separator; "
-                "write it with a decimal point and no separator"
-            )
-        return "."
+        for mark, row in doubtful.items():
+            other = re.compile(r"-?\d+,\d+" if mark == "." else r"-?\d+\.\d+")
+            customary = mark == "." or self.delimiter == ";"
+            if not customary or any(other.fullmatch(cell) for each in self.rows for cell in each.cells):
+                raise row.error(
+                    f"in {column}, the {mark!r} of {row.get(column)!r} could be a decimal mark or a thousands "
+                    "separator; use one decimal mark throughout, and no separators"
+                )
+        return next(iter(doubtful), ".")
 
 
 def column_name(heading: str) -> str:

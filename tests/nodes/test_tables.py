@@ -42,6 +42,7 @@ def test_dialects_read_alike(saved, content):
     [
         ("x\n72,5\n3\n", [72.5, 3]),
         ("x;y\n80,657;1\n", [80.657]),
+        ("x;y\n80.657;1\n", [80.657]),
         ("x;y\n1.234;1\n1.234,5;1\n", [1234, 1234.5]),
         ('x,y\n"1,234",1\n"1,234.5",1\n', [1234, 1234.5]),
         ("x\n\N{MINUS SIGN}2\n+.5\n", [-2, 0.5]),
@@ -59,7 +60,8 @@ def test_numbers(saved, content, numbers):
         ("a,b\n1,2\n", "column named x"),
         ("x,X\n1,2\n", "line 1: two columns"),
         ("y,x\n1,72,5\n", "line 2: more cells"),
-        ('x,y\n"1,234",1\n', "line 2: .* decimal comma or a thousands separator"),
+        ('x,y\n"1,234",1\n', "line 2: .* decimal mark or a thousands separator"),
+        ("x;y\n987;0,5\n1.024;0,6\n", "line 3: .* decimal mark or a thousands separator"),
         ("x;y\n1,5;1\n2.5;1\n", "line 3: x is '2.5'"),
         ("Title\n\nx,y\n1,1\n\nnan,1\n", "line 6: x is 'nan'"),
         ("x,y\n1e999,1\n", "not a number"),

@@ -48,7 +48,11 @@ def render_page(report: Report) -> str:
         parts += [_table(table) for table in tables if table.main]
         if by_method := report.scored(kind):
             parts += [
-                _plot("Bland-Altman", "Lines: bias and 95% limits of agreement.", plots.bland_altman(by_method)),
+                _plot(
+                    "Bland-Altman",
+                    "Lines: bias and 95% limits of agreement. Each panel has its own scale.",
+                    plots.bland_altman(by_method),
+                ),
                 _plot(
                     "Error against coverage",
                     "Lines: best guesses, taken in order of falling quality. Dots: what each method answered.",
