@@ -15,8 +15,10 @@ COMMANDS: dict[str, str] = {
     "draw": "graphs:draw",
     "nodes": "graphs:nodes",
     "schema": "graphs:schema",
+    "keygen": "keygen:keygen",
     "simulate": "simulate:simulate",
     "evaluate": "evaluate:evaluate",
+    "train bp": "train_bp:train_bp",
 }
 GROUPS = {"models": "Manage the face models.", "train": "Train weights."}
 

@@ -4,4 +4,7 @@ NODES: dict[str, str] = {
     "record": "records:RecordBuilder",
     "record_writer": "writer:RecordWriter",
     "terminal": "terminal:Terminal",
+    "mqtt": "mqtt:Mqtt",
+    "zeromq_publish": "zeromq:Publish",
+    "zeromq_subscribe": "zeromq_subscriber:Subscribe",
 }

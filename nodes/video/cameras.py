@@ -21,10 +21,6 @@ class Camera(Protocol):
     @property
     def name(self) -> str: ...
 
-    @property
-    def lossy(self) -> bool:
-        """Whether whole frames can go missing on the way without the decoder noticing."""
-
     def connect(self, decoding: Decoding) -> InputContainer: ...
 
 
@@ -56,10 +52,8 @@ def explain(error: av.FFmpegError) -> str:
             return "the user name or password was refused"
         case av.HTTPNotFoundError() | av.HTTPBadRequestError():
             return "the server has no stream at that path"
-        case av.ExitError() | TimeoutError():
-            return "it sent nothing in time"
-        case av.InvalidDataError() | EOFError():
-            return "it did not answer with a video stream"
+        case av.ExitError() | TimeoutError() | av.InvalidDataError() | EOFError():
+            return "it sent no video in time"
     return str(error.strerror).lower()
 
 
@@ -77,10 +71,6 @@ class NetworkCamera:
     @property
     def name(self) -> str:
         return public_name(self.url)
-
-    @property
-    def lossy(self) -> bool:
-        return self.transport == "udp"
 
     def connect(self, decoding: Decoding) -> InputContainer:
         *earlier, last = spellings(self.url)
@@ -107,7 +97,6 @@ class DeviceCamera:
     size: str | None = None
     fps: float | None = None
     pixel_format: str | None = None
-    lossy: bool = False
 
     def connect(self, decoding: Decoding) -> InputContainer:
         settings = {"video_size": self.size, "framerate": self.fps, "input_format": self.pixel_format}

@@ -56,6 +56,7 @@ class Decoder:
         self.stream = _main_video(container, name)
         self._name = name
         self._context = self.stream.codec_context
+        self.codec, self.extradata = self._context.name, self._context.extradata or b""
         self._check_size(self._context.width, self._context.height)
         if decoding.hardware and not self._context.is_hwaccel:
             raise RunError(f"{name} is {self._context.name}, which cannot be decoded on {decoding.hardware}")

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import av
 
@@ -11,6 +12,7 @@ from rppg_engine.engine import Capture, Shed, Skip
 from rppg_engine.nodes.video.cameras import Camera
 from rppg_engine.nodes.video.decoding import Decoder, Decoding, picture_format
 from rppg_engine.nodes.video.frame import Frame
+from rppg_engine.nodes.video.h264 import FrameNumbers
 from rppg_engine.nodes.video.publisher_clock import PublisherClock
 from rppg_engine.nodes.video.receiver import Received, Receiver
 from rppg_engine.nodes.video.soundtrack import Soundtrack
@@ -24,6 +26,18 @@ _BEHIND_SECONDS = 3.0
 _USUAL_STEP = 1 / 30
 
 
+class _Wait(NamedTuple):
+    """Why frames are passed over until a keyframe comes."""
+
+    status: str
+    counter: str
+
+
+_AT_START = _Wait("warming_up", "frames_before_keyframe")
+_AFTER_DAMAGE = _Wait("gap", "frames_damaged")
+_AFTER_JUMP = _Wait("overloaded", Shed.KEYFRAME_JUMP.counter)
+
+
 def read_camera(camera: Camera, decoding: Decoding, max_latency: float, counters: Counter[str]) -> Iterator[Capture]:
     """Read for ever, through any number of reconnects."""
     receiver = Receiver(camera, decoding, Shed.KEYFRAME_JUMP.value * max_latency, counters)
@@ -33,7 +47,7 @@ def read_camera(camera: Camera, decoding: Decoding, max_latency: float, counters
         while True:
             if received := receiver.take(_SKIP_SECONDS / 4):
                 if connection is None or connection.decoder is not received.decoder:
-                    connection = Connection(received.decoder, camera.lossy, max_latency, counters)
+                    connection = Connection(received.decoder, max_latency, counters)
                     playout.interrupt()
                 for frame, stamp, arrival in connection.decode(received):
                     yield from playout.frames(frame, stamp, arrival)
@@ -48,43 +62,44 @@ def read_camera(camera: Camera, decoding: Decoding, max_latency: float, counters
 class Connection:
     """Decodes the packets of one connection, and keeps back frames that are damaged or stale."""
 
-    def __init__(self, decoder: Decoder, lossy: bool, max_latency: float, counters: Counter[str]) -> None:
+    def __init__(self, decoder: Decoder, max_latency: float, counters: Counter[str]) -> None:
         self.decoder = decoder
-        self._lossy = lossy
         self._max_latency = max_latency
         self._counters = counters
         self._clock = PublisherClock()
         self._soundtrack = Soundtrack()
         self._arrival = self._last_punctual = time.monotonic()
-        self._stamp: float | None = None
-        self._step = 1.0
-        self._awaiting_keyframe: tuple[str, str] | None = ("warming_up", "frames_before_keyframe")
+        self._frame_numbers = FrameNumbers(decoder.extradata) if decoder.codec == "h264" else None
+        self._awaiting_keyframe: _Wait | None = _AT_START
 
     def silence(self) -> str:
         """The status that explains why no frame comes."""
         if time.monotonic() - self._arrival > _BREAK_SECONDS / 2:
             return "disconnected"
-        return self._awaiting_keyframe[0] if self._awaiting_keyframe else "gap"
+        return self._awaiting_keyframe.status if self._awaiting_keyframe else "gap"
 
     def hopelessly_behind(self) -> bool:
         return self._arrival - self._last_punctual > _BEHIND_SECONDS
 
     def decode(self, received: Received) -> Iterator[tuple[Frame, float | None, float]]:
         """Yield each sound frame with its stamp, and the time at which it would have arrived with no backlog."""
-        if received.packet.stream.type == "audio":
-            self._soundtrack.add(received.packet)
+        if received.audio_decoder:
+            self._soundtrack.add(received.packet, received.audio_decoder)
             return
         # Neither a silence nor a wait for a keyframe is time spent behind.
         if self._awaiting_keyframe or received.arrival - self._arrival > _BREAK_SECONDS:
             self._last_punctual += received.arrival - self._arrival
         self._arrival = received.arrival
         if received.after_jump:
-            self._awaiting_keyframe = "overloaded", Shed.KEYFRAME_JUMP.counter
+            self._awaiting_keyframe = _AFTER_JUMP
+        follows_loss = self._frame_numbers and self._frame_numbers.follows_loss(memoryview(received.packet))
+        if follows_loss and not self._awaiting_keyframe:
+            self._awaiting_keyframe = _AFTER_DAMAGE
         if self._awaiting_keyframe:
             if not received.packet.is_keyframe:
-                self._counters[self._awaiting_keyframe[1]] += 1
+                self._counters[self._awaiting_keyframe.counter] += 1
                 return
-            self._awaiting_keyframe, self._stamp = None, None
+            self._awaiting_keyframe = None
             self.decoder.forget()
         try:
             pictures = self.decoder.decode(received.packet)
@@ -93,8 +108,7 @@ class Connection:
             return
         for picture in pictures:
             stamp = self.decoder.stamp(picture)
-            follows_loss = self._follows_loss(stamp) and not picture.key_frame
-            if picture.is_corrupt or received.packet.is_corrupt or follows_loss:
+            if picture.is_corrupt or received.packet.is_corrupt:
                 self._note_damage()
                 return
             delay = self._clock.delay(stamp, received.arrival)
@@ -107,16 +121,8 @@ class Connection:
 
     def _note_damage(self) -> None:
         """Every frame up to the next keyframe is predicted from the damaged one."""
-        self._awaiting_keyframe = "gap", "frames_damaged"
-        self._counters["frames_damaged"] += 1
-
-    def _follows_loss(self, stamp: float | None) -> bool:
-        """A decoder conceals a frame that is lost whole, and flags nothing. Only the stamps show the hole."""
-        previous, self._stamp = self._stamp, stamp
-        if not self._lossy or stamp is None or previous is None:
-            return False
-        usual, self._step = self._step, stamp - previous
-        return self._step > 1.6 * usual
+        self._awaiting_keyframe = _AFTER_DAMAGE
+        self._counters[_AFTER_DAMAGE.counter] += 1
 
 
 class Playout:
@@ -158,6 +164,7 @@ class Playout:
         new_epoch = self._time is not None and not self._silent
         self._time, self._arrival = self._time_at(now), now
         self._timeline, self._last_output, self._silent = None, now, True
+        self._counters["silent_ticks"] += 1
         return Capture(Skip(reason), self._time, 0.0, now, new_epoch)
 
     def _time_at(self, instant: float) -> float:

@@ -27,6 +27,8 @@ class Received(NamedTuple):
     """One per connection."""
     after_jump: bool
     """Packets were dropped just before this one."""
+    audio_decoder: av.AudioCodecContext | None
+    """For a packet of sound. The packet's own stream may have been closed by now."""
 
 
 class Receiver:
@@ -89,7 +91,7 @@ class Receiver:
             pause = _REFUSED_RETRY_SECONDS if refused else pause
             self.connected = False
             if cause != self._reported and not self._stopped.is_set():
-                log.warning("%s: %s; retrying", self._camera.name, cause)
+                log.warning("%s: %s; retrying", self._camera.name, cause, extra={"event": "disconnected"})
                 self._reported = cause
 
     def _receive(self) -> str:
@@ -109,7 +111,7 @@ class Receiver:
         if self.connected:
             return
         if self._reported:
-            log.info("%s: connected", self._camera.name)
+            log.info("%s: connected", self._camera.name, extra={"event": "connected"})
         self._counters["reconnects"] += self._connections > 0
         self._connections += 1
         self.connected, self._reported = True, None
@@ -117,10 +119,11 @@ class Receiver:
     def _put(self, packet: "av.Packet[Any]", decoder: Decoder) -> None:
         now = time.monotonic()
         self._counters["bytes_received"] += packet.size
+        audio_decoder = packet.stream.codec_context if packet.stream.type == "audio" else None
         with self._changed:
             jump = bool(self._queue) and now - self._queue[0].arrival > self._longest_wait
             if jump:
                 self._counters[Shed.KEYFRAME_JUMP.counter] += len(self._queue)
                 self._queue.clear()
-            self._queue.append(Received(packet, now, decoder, jump))
+            self._queue.append(Received(packet, now, decoder, jump, audio_decoder))
             self._changed.notify()

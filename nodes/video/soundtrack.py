@@ -18,10 +18,10 @@ class Soundtrack:
         self._held: deque[Sound] = deque(maxlen=_MOST_HELD)
         self._to_float = av.AudioResampler("fltp")
 
-    def add(self, packet: "av.Packet[av.AudioStream]") -> None:
+    def add(self, packet: "av.Packet[av.AudioStream]", decoder: av.AudioCodecContext) -> None:
         """Decode a packet. A damaged one leaves a hole in the sound."""
         with suppress(av.FFmpegError):
-            for decoded in packet.decode():
+            for decoded in decoder.decode(packet):
                 if decoded.time is not None:
                     for part in self._to_float.resample(decoded):
                         self._held.append(Sound(np.asarray(part.to_ndarray(), np.float32), part.rate, decoded.time))

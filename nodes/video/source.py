@@ -74,6 +74,8 @@ class Video(Source):
             self._recording = VideoFile(path, self._decoding(), self.fps)
 
     def duration(self) -> float | None:
+        if self.input is None:
+            return self._demo.seconds
         return self._recording.duration() if self._recording else None
 
     def read(self, max_latency: float) -> Iterator[Capture]:

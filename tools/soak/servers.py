@@ -1,5 +1,7 @@
 """Real MediaMTX and mosquitto servers that listen on loopback only, and can be killed and started again."""
 
+import base64
+import hashlib
 import json
 import shutil
 import signal
@@ -73,7 +75,7 @@ class MediaServer(Child):
         anyone = ["publish"] if readers else ["publish", "read"]
         users: list[object] = [{"user": "any", "permissions": [{"action": action} for action in anyone]}]
         users += [
-            {"user": user, "pass": password, "permissions": [{"action": "read"}]}
+            {"user": user, "pass": _hashed(password), "permissions": [{"action": "read"}]}
             for user, password in (readers or {}).items()
         ]
         # RTP takes an even port, and RTCP the next.
@@ -94,6 +96,11 @@ class MediaServer(Child):
 
     def url(self, path: str = "camera") -> str:
         return f"rtsp://{HOST}:{self.port}/{path}"
+
+
+def _hashed(password: str) -> str:
+    """MediaMTX takes few special characters in a plain password."""
+    return "sha256:" + base64.b64encode(hashlib.sha256(password.encode()).digest()).decode()
 
 
 class Broker(Child):

@@ -1,0 +1,43 @@
+"""The messages by which Home Assistant's MQTT discovery turns each source into a device with sensors."""
+
+import hashlib
+import math
+from collections.abc import Collection, Iterator
+from typing import Any
+
+_MEASURED = {"state_class": "measurement", "suggested_display_precision": 0}
+_PRESSURE = _MEASURED | {"unit_of_measurement": "mmHg", "icon": "mdi:gauge"}
+# By record field.
+_SENSORS: dict[str, dict[str, Any]] = {
+    "hr_bpm": _MEASURED | {"name": "Heart rate", "unit_of_measurement": "bpm", "icon": "mdi:heart-pulse"},
+    "sbp_mmhg": _PRESSURE | {"name": "Systolic pressure estimate"},
+    "dbp_mmhg": _PRESSURE | {"name": "Diastolic pressure estimate"},
+    "rmssd_ms": _MEASURED | {"name": "RMSSD", "unit_of_measurement": "ms", "icon": "mdi:heart-flash"},
+    "quality": {"name": "Signal quality", "entity_category": "diagnostic"},
+    "status": {"name": "Status", "entity_category": "diagnostic"},
+}
+
+
+def discovery_messages(
+    source: str, fields: Collection[str], source_topic: str, status_topic: str, stale_seconds: float
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each sensor's topic below the discovery prefix, and its configuration."""
+    # An identifier takes only letters, digits, "_" and "-", and no two sources may share one.
+    device = "rppg_" + hashlib.sha256(source_topic.encode()).hexdigest()[:12]
+    for field in (field for field in _SENSORS if field in fields):
+        is_vital = "entity_category" not in _SENSORS[field]
+        topics = [status_topic, f"{source_topic}/availability"] if is_vital else [status_topic]
+        config = _SENSORS[field] | {
+            "unique_id": f"{device}_{field}",
+            "device": {"identifiers": [device], "name": source, "model": "rppg-engine"},
+            "state_topic": f"{source_topic}/state",
+            "value_template": f"{{{{ value_json.{field} }}}}",
+            "availability": [{"topic": topic} for topic in topics],
+            "availability_mode": "all",
+            "expire_after": math.ceil(stale_seconds),
+        }
+        if field.endswith("_mmhg"):
+            attributes = f"{{'interval_90': value_json.{field[:3]}_interval, 'basis': value_json.bp_basis}}"
+            config["json_attributes_topic"] = config["state_topic"]
+            config["json_attributes_template"] = f"{{{{ {attributes} | tojson }}}}"
+        yield f"sensor/{device}/{field}/config", config

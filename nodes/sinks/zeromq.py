@@ -1,0 +1,125 @@
+"""The sink that lets other programs, and graphs on other machines, listen to a stream."""
+
+import re
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import zmq
+import zmq.auth
+from pydantic import Field
+from zmq.auth.thread import ThreadAuthenticator
+
+from rppg_engine.engine import Payload, RunError, Sink, Skip, Tick, codec, limits
+from rppg_engine.engine.message import End, Message
+from rppg_engine.nodes.sinks.addresses import is_loopback
+
+DEFAULT_ADDRESS = "tcp://127.0.0.1:5556"
+QUEUED_MESSAGES = 100
+Megabytes = Annotated[float, Field(gt=0, le=limits.MESSAGE_BYTES / 1e6)]
+
+_ADDRESS = re.compile(r"tcp://(?P<host>[\w.*-]+|\[[0-9a-fA-F:]+\]):\d{1,5}|ipc://[^@].*")
+
+
+def check_address(address: str, has_keys: bool, keys: str) -> None:
+    parts = _ADDRESS.fullmatch(address)
+    if not parts:
+        raise ValueError(f"{address!r} is no address such as {DEFAULT_ADDRESS} or ipc:///path")
+    if parts["host"] and not is_loopback(parts["host"]) and not has_keys:
+        raise ValueError(f"{address} is beyond loopback, so it needs CURVE: set {keys} (see `rppg-engine keygen`)")
+
+
+def topic_of(source: str) -> bytes:
+    """A subscription matches by prefix, so the zero keeps `door` from matching `door2`."""
+    return source.encode(errors="replace") + b"\0"
+
+
+def public_key(path: Path) -> bytes:
+    return _certificate(path)[0]
+
+
+def use_secret_key(socket: "zmq.Socket[bytes]", path: Path) -> None:
+    public, secret = _certificate(path)
+    if secret is None:
+        raise RunError(f"{path} holds no secret key; that is in the .key_secret file")
+    socket.curve_publickey, socket.curve_secretkey = public, secret
+
+
+def _certificate(path: Path) -> tuple[bytes, bytes | None]:
+    try:
+        keys = zmq.auth.load_certificate(path)
+    except (OSError, ValueError, IndexError):
+        keys = b"", None
+    if len(keys[0]) != 40 or len(keys[1] or keys[0]) != 40:
+        raise RunError(f"{path} is not a readable key file, as `rppg-engine keygen` writes them")
+    return keys
+
+
+class _KnownKeys(frozenset[bytes]):
+    def callback(self, _domain: str, key: bytes) -> bool:
+        return key in self
+
+
+class Publish(Sink):
+    """Publishes any stream on a ZeroMQ PUB socket: the source's name as the topic, then the message's frames.
+
+    A subscriber gets what is sent while it is connected, and a slow one loses messages instead of holding up the run.
+    Beyond loopback the stream is encrypted, and only the listed subscribers are let in.
+    """
+
+    address: str = DEFAULT_ADDRESS
+    """Where to listen: tcp://HOST:PORT or ipc://PATH."""
+    secret_key: Path | None = None
+    """This machine's .key_secret file, which turns CURVE on."""
+    subscribers: tuple[Path, ...] = ()
+    """The .key files of those who may listen."""
+    max_message_mb: Megabytes = 16.0
+    """Megabytes past which a message ends the run."""
+
+    def __post_init__(self) -> None:
+        if bool(self.secret_key) != bool(self.subscribers):
+            raise ValueError("CURVE needs both secret_key and subscribers")
+        check_address(self.address, bool(self.secret_key), "secret_key and subscribers")
+
+    def open(self) -> None:
+        self._last_ticks: dict[str, Tick] = {}
+        with ExitStack() as cleanup:
+            # A context has one authenticator, so this one is not shared with the graph's edges.
+            context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
+            cleanup.callback(context.term)
+            self._socket = socket = cleanup.enter_context(context.socket(zmq.PUB))
+            socket.linger, socket.sndhwm, socket.ipv6 = 200, QUEUED_MESSAGES, "[" in self.address
+            # Subscribers send nothing but their topics.
+            socket.maxmsgsize = 8192
+            if self.secret_key:
+                use_secret_key(socket, self.secret_key)
+                socket.curve_server = True
+                authenticator = ThreadAuthenticator(context)
+                authenticator.configure_curve_callback(
+                    credentials_provider=_KnownKeys(map(public_key, self.subscribers))
+                )
+                authenticator.start()
+                cleanup.callback(authenticator.stop)
+            try:
+                socket.bind(self.address.replace("//localhost:", "//127.0.0.1:"))
+            except zmq.ZMQError as error:
+                raise RunError(f"cannot listen on {self.address}: {zmq.strerror(error.errno or 0)}") from None
+            self._cleanup = cleanup.pop_all()
+
+    def process(self, tick: Tick, value: Payload | Skip) -> None:
+        self._last_ticks[tick.source] = tick
+        self._send(tick, value)
+
+    def finish(self, complete: bool) -> None:
+        for tick in self._last_ticks.values():
+            self._send(tick, End(complete))
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _send(self, tick: Tick, body: object) -> None:
+        # A monotonic time means nothing on another machine, so the age goes in its place.
+        frames = codec.encode(Message(tick._replace(arrival=tick.age() if tick.live else 0.0), body))
+        if (size := sum(map(len, frames)) / 1e6) > self.max_message_mb:
+            raise RunError(f"a message of {size:.3g} MB is over max_message_mb, which is {self.max_message_mb:g}")
+        self._socket.send_multipart([topic_of(tick.source), *frames])

@@ -1,0 +1,282 @@
+import itertools
+import logging
+import socket
+import time
+import traceback
+from contextlib import closing, contextmanager
+from urllib.parse import quote, unquote, urlsplit
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rppg_engine.engine import RunError, Skip, UsageError
+from rppg_engine.nodes.video.cameras import public_name, spellings
+from rppg_engine.nodes.video.source import Video
+from rppg_engine.tools.soak import publisher
+from rppg_engine.tools.soak.servers import Child
+from support.numbered_video import encode, number_of, picture
+from support.rtsp_relay import Relay, rtp_time, shifted
+from support.servers import media_server, publishing
+
+pytestmark = pytest.mark.realtime
+
+FPS, LENGTH, KEYFRAMES = 30, 240, 10
+PASSWORDS = {"at": "p@ss#word", "percent": "100%41!", "plain": "hunter2"}
+
+
+def numbered_clip(path, b_frames=0, **settings):
+    options = {"g": str(KEYFRAMES), "sc_threshold": "0", "bf": str(b_frames), "b_strategy": "0", "crf": "10"}
+    return encode(path, (picture(number, noise=255) for number in range(LENGTH)), options=options, **settings)
+
+
+@pytest.fixture(scope="module")
+def clip(tmp_path_factory):
+    return numbered_clip(tmp_path_factory.mktemp("clip") / "numbered.mp4")
+
+
+@pytest.fixture
+def server(tmp_path):
+    with media_server(tmp_path, udp=True) as server:
+        yield server
+
+
+@contextmanager
+def reading(url, **parameters):
+    video = Video(input=url, **parameters)
+    video.open()
+    with closing(video.read(0.25)) as captures:
+        yield captures, video.counters
+
+
+def is_frame(capture):
+    return not isinstance(capture.value, Skip)
+
+
+def until(captures, frames=0, skips=0, seconds=10):
+    """Read on to that many frames, and then that many skips."""
+    read, deadline = [], time.monotonic() + seconds
+    while frames > 0 or skips > 0:
+        assert time.monotonic() < deadline, read[-3:]
+        read.append(next(captures))
+        skips -= frames <= 0 and not is_frame(read[-1])
+        frames -= is_frame(read[-1])
+    return read
+
+
+def assert_in_step(read):
+    """Time never falls, and within an epoch each frame stands at the time at which it was taken."""
+    assert np.all(np.diff([capture.time for capture in read]) >= 0)
+    for before, after in itertools.pairwise(filter(is_frame, read)):
+        frames_between = (number_of(after.value) - number_of(before.value)) % LENGTH
+        assert after.new_epoch or after.time - before.time == pytest.approx(frames_between / FPS, abs=0.004)
+
+
+@pytest.mark.parametrize("b_frames", [0, 3])
+def test_no_frame_is_lost_or_late_from_the_first_keyframe_on(server, tmp_path, b_frames):
+    with publishing(numbered_clip(tmp_path / "a.mp4", b_frames), server.url()) as sent:
+        with reading(server.url()) as (captures, counters):
+            read = until(captures, frames=40)
+        numbers = [number_of(capture.value) for capture in read]
+        assert numbers == list(range(numbers[0], numbers[0] + 40))
+        assert numbers[0] in (0, KEYFRAMES)
+        assert read[0].time == 0
+        assert not any(capture.new_epoch for capture in read)
+        assert_in_step(read)
+        delays = [capture.arrival - sent[number] for number, capture in zip(numbers, read, strict=True)]
+        assert np.median(delays) < (2 + b_frames) / FPS
+        assert counters["reconnects"] == 0
+
+
+def test_a_camera_that_accepts_and_sends_nothing_is_dialled_again(caplog):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"rtsp://127.0.0.1:{listener.getsockname()[1]}/mute"
+        with reading(url, timeout=0.5) as (captures, _):
+            read = until(captures, skips=5)
+        listener.settimeout(0)
+        for _ in range(2):
+            listener.accept()[0].close()
+    assert {capture.value for capture in read} == {Skip("disconnected")}
+    assert np.diff([capture.time for capture in read]) == pytest.approx(0.28, abs=0.1)
+    assert caplog.messages == [f"{url}: it sent no video in time; retrying"]
+
+
+def test_a_camera_that_is_down_at_first_is_named_and_retried(server, clip, caplog):
+    with reading(server.url()) as (captures, _):
+        waiting = until(captures, skips=1)
+        with publishing(clip, server.url()):
+            read = until(captures, frames=3)
+    assert caplog.messages[0] == f"{server.url()}: the server has no stream at that path; retrying"
+    assert next(filter(is_frame, read)).new_epoch
+    assert_in_step(waiting + read)
+
+
+@pytest.mark.parametrize("fault", ["kill", "freeze"])
+def test_a_dropped_or_stalled_stream_says_so_and_returns_in_a_new_epoch(server, clip, fault):
+    with reading(server.url(), timeout=0.5) as (captures, counters):
+        with publishing(clip, server.url()):
+            read = until(captures, frames=5)
+            started = time.monotonic() - read[-1].time
+            getattr(server, fault)()
+            broken = until(captures, skips=2)
+            server.kill()
+        server.start()
+        with publishing(clip, server.url()):
+            back = until(captures, frames=5)
+            assert back[-1].time == pytest.approx(time.monotonic() - started, abs=0.2)
+    assert [(capture.value, capture.new_epoch) for capture in broken[-2:]] == [
+        (Skip("disconnected"), True),
+        (Skip("disconnected"), False),
+    ]
+    assert [capture.new_epoch for capture in back[-5:]] == [True, False, False, False, False]
+    assert counters["reconnects"] == 1
+    assert_in_step(read + broken + back)
+
+
+class Frames:
+    """Applies `change(packet, frame)` to RTP packets, with frames counted from the first that passes."""
+
+    def __init__(self, change):
+        self.change, self.first = change, None
+
+    def __call__(self, packet):
+        self.first = rtp_time(packet) if self.first is None else self.first
+        return self.change(packet, round((rtp_time(packet) - self.first) % 2**32 * FPS / 90_000))
+
+
+@pytest.mark.parametrize(
+    ("shift", "epochs"),
+    [
+        pytest.param(lambda frame: 7200 * (frame == 20), 0, id="one frame hours off"),
+        pytest.param(lambda frame: -20 / FPS * (frame >= 20), 1, id="reset to zero"),
+        pytest.param(lambda frame: 7200 * (frame >= 20), 1, id="lasting jump"),
+    ],
+)
+def test_wrong_timestamps(server, clip, shift, epochs):
+    tamper = Frames(lambda packet, frame: shifted(packet, shift(frame)))
+    with publishing(clip, server.url()), Relay(server.port, tamper) as relay, reading(relay.url) as (captures, _):
+        read = until(captures, frames=30)
+    assert sum(capture.new_epoch for capture in read) == epochs
+    assert read[-1].time == pytest.approx(29 / FPS, abs=0.01)
+    assert_in_step(read)
+
+
+@pytest.mark.parametrize(("transport", "whole"), [("udp", True), ("udp", False), ("tcp", True)])
+def test_frames_that_depend_on_a_lost_packet_stay_out(server, clip, tmp_path, transport, whole):
+    def lose(packet, frame):
+        last_of_frame = packet[1] & 0x80
+        return None if frame % 30 == 24 and (whole or last_of_frame) else packet
+
+    with (
+        Relay(server.port, Frames(lose)) as relay,
+        # PyAV keeps the interpreter's lock while it greets a server, so this publisher cannot be a thread.
+        Child(publisher.command(clip, relay.url), tmp_path / "publisher.log"),
+        reading(server.url(), transport=transport) as (captures, counters),
+    ):
+        read = until(captures, frames=35)
+    numbers = {number_of(capture.value) % 30 for capture in read if is_frame(capture)}
+    assert numbers | {23} == set(range(24))
+    assert not any(capture.new_epoch for capture in [each for each in read if is_frame(each)][1:])
+    assert counters["frames_damaged"] >= 5
+    assert_in_step(read)
+
+
+def test_a_backlog_before_the_socket_counts_as_latency(server, clip):
+    def hold(packet, frame):
+        if frame == 20 and packet[1] & 0x80:
+            time.sleep(0.4)
+        return packet
+
+    with publishing(clip, server.url()) as sent, Relay(server.port, Frames(hold)) as relay:
+        with reading(relay.url) as (captures, _):
+            seen = [(capture, time.monotonic()) for capture in itertools.islice(captures, 40)]
+        by_us = np.array([now - capture.arrival for capture, now in seen])
+        by_publisher = np.array([now - sent[number_of(capture.value)] for capture, now in seen])
+    assert by_us.max() > 0.3
+    assert by_us[-1] < 0.1
+    assert by_us == pytest.approx(by_publisher, abs=0.08)
+
+
+def test_a_backlog_that_never_drains_is_dropped_with_its_connection(server, clip, caplog):
+    def throttle(packet):
+        if relay.connections == 1 and packet[1] & 0x80:
+            time.sleep(2 / FPS)
+        return packet
+
+    with publishing(clip, server.url()) as sent, Relay(server.port, throttle) as relay:
+        with reading(relay.url) as (captures, counters):
+            while not counters["reconnects"]:
+                assert relay.connections < 3
+                next(captures)
+            frame = until(captures, frames=3)[-1]
+        assert (len(sent) - number_of(frame.value)) % LENGTH < 6
+    assert counters["frames_stale"]
+    assert "fallen behind" in caplog.text
+
+
+def test_a_reader_that_falls_far_behind_jumps_to_the_next_keyframe(server, clip):
+    with publishing(clip, server.url()), reading(server.url()) as (captures, counters):
+        read = until(captures, frames=2)
+        time.sleep(0.8)
+        after = until(captures, frames=1)[-1]
+        assert time.monotonic() - after.arrival < 0.5
+    assert number_of(after.value) % KEYFRAMES == 0
+    assert counters["shed_keyframe_jump"] == number_of(after.value) - number_of(read[-1].value) - 1
+
+
+def test_sound_travels_on_the_frames(server, tmp_path):
+    clip = numbered_clip(tmp_path / "a.mp4", audio=LENGTH / FPS)
+    with publishing(clip, server.url()), reading(server.url(), audio=True) as (captures, _):
+        read = until(captures, frames=45)
+    sounds = [sound for capture in read for sound in capture.value.sound]
+    assert sum(sound.samples.shape[1] / sound.rate for sound in sounds) > 0.5
+    assert sounds[-1].samples.std() == pytest.approx(0.5 / np.sqrt(2), rel=0.1)
+    assert read[-1].time - 1 < sounds[-1].time < read[-1].time + 0.2
+
+
+def test_passwords_work_as_typed_or_escaped_and_a_wrong_one_is_named(tmp_path, clip, caplog, capfd):
+    caplog.set_level(logging.DEBUG)
+    with media_server(tmp_path, readers=PASSWORDS) as server, publishing(clip, server.url()):
+        for user, password in [("at", "p@ss#word"), ("at", "p%40ss%23word"), ("percent", "100%41!")]:
+            with reading(server.url().replace("//", f"//{user}:{password}@")) as (captures, _):
+                until(captures, frames=1)
+        url = server.url().replace("//", "//plain:hunter 3@")
+        with pytest.raises(RunError) as raised, reading(url) as (captures, _):
+            until(captures, frames=1)
+    assert str(raised.value) == f"{server.url()}: the user name or password was refused"
+    assert raised.value.__context__ is None
+    shown = "".join([*traceback.format_exception(raised.value)[-1:], caplog.text, *capfd.readouterr()])
+    assert not any(secret in shown for secret in ("hunter", "ss#word", "100%"))
+
+
+@given(st.text(min_size=1))
+def test_any_password_is_escaped_for_ffmpeg_and_left_out_of_the_name(password):
+    for typed in (password, quote(password, safe="")):
+        url = f"rtsp://me:{typed}@camera:554/live"
+        assert public_name(url) == "rtsp://camera:554/live"
+        assert password in [unquote(urlsplit(each).password) for each in spellings(url)]
+
+
+def test_a_password_in_the_query_is_left_out_of_the_name():
+    assert public_name("rtsp://camera/live?user=me&Password=hunter2&sub=1") == (
+        "rtsp://camera/live?user=me&Password=***&sub=1"
+    )
+
+
+def test_other_schemes_are_refused():
+    with pytest.raises(UsageError, match=r"cannot read ftp://127\.0\.0\.1/a\.mp4: .* rtsp://"):
+        Video(input="ftp://me:hunter2@127.0.0.1/a.mp4").open()
+
+
+def test_an_unplugged_device_is_named_and_retried(caplog):
+    with reading("/dev/video987") as (captures, _):
+        assert next(captures).value == Skip("disconnected")
+    assert caplog.messages == ["/dev/video987: no such file or directory; retrying"]
+
+
+def test_the_demo_plays_in_real_time():
+    with reading(None) as (captures, _):
+        read = until(captures, frames=10)
+        assert 0 <= time.monotonic() - read[0].arrival - read[-1].time < 0.25
+    assert read[-1].time >= 9 / FPS
