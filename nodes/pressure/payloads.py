@@ -2,7 +2,33 @@
 
 from typing import Any, Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 from rppg_engine.engine import Payload
+
+
+class Observations(Payload):
+    """The usable observations of one window. It holds nothing but measurements of the forehead."""
+
+    times: tuple[float, ...]
+    """Media time in seconds of each one's middle, before it is moved onto the nearest beat."""
+    signals: NDArray[np.float32]
+    """(observations, 3, samples)"""
+    descriptors: NDArray[np.float32]
+    """(observations, 3, 4)"""
+    capture_hz: float
+
+
+class Prompts(Payload):
+    """One prompt for each channel of each observation."""
+
+    numbers: NDArray[np.int64]
+    """(observations, 3): rows of the bundle's embedding table."""
+    state: str | None
+    thresholds: tuple[tuple[float, float], ...]
+    """Those that made the prompts, so that a net trained with others can refuse them."""
+    audit: tuple[dict[str, Any], ...] | None = None
 
 
 class Pressure(Payload):

@@ -1,0 +1,50 @@
+"""The node that puts observations into words."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rppg_engine.engine import Node
+from rppg_engine.nodes.pressure import bundle, prior
+from rppg_engine.nodes.pressure.observation import CHANNELS, DESCRIPTORS
+from rppg_engine.nodes.pressure.payloads import Observations, Prompts
+from rppg_engine.nodes.pressure.prior import State
+
+
+class PromptBuilder(Node):
+    """Observations in; out, the Prompts that describe each of their channels under the prior contract.
+
+    It takes no tick, so it does not even learn the source's name. Prompts travel as numbers, which index the
+    bundle's embedding table: no language model runs here.
+    """
+
+    bundle: Path | None = None
+    """The folder that `train bp` wrote; the shipped weights if unset. Set it for all nodes as `defaults.bundle`."""
+    state: State | None = None
+    """The recording state, if you know it. It is never guessed."""
+    audit: bool = False
+    """Add `bp_audit` to each record: every prompt, and the descriptor and thresholds behind each phrase."""
+
+    def open(self) -> None:
+        self._thresholds = bundle.describe(self.bundle).thresholds
+
+    def process(self, observations: Observations) -> Prompts:
+        numbers = prior.prompt_numbers(observations.descriptors, self._thresholds, prior.STATES.index(self.state))
+        audit = tuple(
+            {"t": time, "channel": channel} | self._explain(numbers[row, column], observations.descriptors[row, column])
+            for row, time in enumerate(observations.times if self.audit else ())
+            for column, channel in enumerate(CHANNELS)
+        )
+        return Prompts(numbers, self.state, tuple(self._thresholds), audit or None)
+
+    def _explain(self, number: int, descriptors: NDArray[np.float32]) -> dict[str, Any]:
+        *measured, state = prior.phrases(number)
+        edges = (*self._thresholds, (prior.REGULAR_BELOW,))
+        phrases = [
+            {"phrase": phrase, "descriptor": name, "value": round(value, 4), "thresholds": np.round(edge, 4).tolist()}
+            for phrase, name, value, edge in zip(measured, DESCRIPTORS, descriptors.tolist(), edges, strict=True)
+        ]
+        supplied = [{"phrase": state, "descriptor": "state", "value": self.state}] if state else []
+        return {"prompt": prior.prompt(number), "phrases": phrases + supplied}

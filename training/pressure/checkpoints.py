@@ -1,0 +1,52 @@
+"""Finished pieces of a training run, kept so that the same command carries on where it stopped."""
+
+import hashlib
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rppg_engine.engine import RunError
+
+Arrays = dict[str, NDArray[Any]]
+FOLDER = "checkpoints"
+_VERSION = 1
+
+
+def fingerprint(*parts: object) -> str:
+    """A digest of arrays by their bytes, and of anything else by its `repr`."""
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
+    return digest.hexdigest()[:32]
+
+
+class Checkpoints:
+    """Each is named after all that it depends on, so none outlives a change of data or settings."""
+
+    def __init__(self, output: Path) -> None:
+        self._folder = output / FOLDER
+        self.reused = 0
+
+    def get(self, depends_on: tuple[object, ...], compute: Callable[[], Arrays]) -> Arrays:
+        path = self._folder / f"{fingerprint(_VERSION, *depends_on)}.npz"
+        if path.exists():
+            self.reused += 1
+            with np.load(path, allow_pickle=False) as stored:
+                return dict(stored)
+        arrays = compute()
+        partial = path.with_suffix(".partial")
+        try:
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # they hold people's pulses and pressures
+            with partial.open("wb") as file:
+                np.savez(file, allow_pickle=False, **arrays)
+            partial.replace(path)
+        except OSError as error:
+            raise RunError(f"{self._folder}: {error.strerror}") from None
+        return arrays
+
+    def discard(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)

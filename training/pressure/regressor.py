@@ -1,0 +1,155 @@
+"""Training the net: fixed input maps, then an ensemble in which each member leaves some people out."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from rppg_engine.nodes.pressure import prior
+from rppg_engine.nodes.pressure.observation import GREEN, VARIATION
+from rppg_engine.training.pressure.examples import Examples, person_weights, split_people
+from rppg_engine.training.pressure.network import CalmBp
+
+MEMBERS = 5
+L2 = 1e-4
+_BATCH = 64
+_LEARNING_RATE = 3e-3
+_WARM_UP_STEPS = 20
+_EMBEDDING_COMPONENTS = 16  # they hold 99% of the variance between the prompts' embeddings
+_CHUNK = 1024
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults are CALM-BP; the alternatives are its ablations."""
+
+    prior: Literal["language", "numeric", "categorical", "none"] = "language"
+    signal: Literal["encoded", "embedded", "none"] = "encoded"
+    steps: int | None = None
+    """Unset, it grows with the data."""
+    device: str = "cpu"
+
+
+class Projection(nn.Module):
+    """A fixed linear map. The learnt one that follows could absorb it, so it only conditions the training."""
+
+    centre: Tensor
+    matrix: Tensor
+
+    def __init__(self, data: NDArray[np.float32], matrix: NDArray[np.floating]) -> None:
+        super().__init__()
+        centre = data.mean(axis=0)
+        self.register_buffer("centre", torch.tensor(centre))
+        self.register_buffer("matrix", torch.tensor(matrix / (((data - centre) @ matrix).std() + 1e-9)).float())
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.centre) @ self.matrix
+
+
+def slope_matrix(samples: int) -> NDArray[np.float64]:
+    """From an observation to its slope, tapered to the central beat, which is where pressure shows."""
+    return (np.eye(samples) - 0.9 * np.eye(samples, k=-1)) * np.hanning(samples + 2)[1:-1] ** 3
+
+
+class Regressor(nn.Module):
+    """Everything that is fitted to turn an observation into a deviation from the population, in mmHg."""
+
+    sd: Tensor
+
+    def __init__(self, train: Examples, table: NDArray[np.float32], recipe: Recipe, seed: int) -> None:
+        super().__init__()
+        self.recipe, self.table, self.seed = recipe, table, seed
+        self.held_out = split_people(train.person, MEMBERS, seed)
+        self.thresholds = prior.fit_thresholds(train.descriptors)
+        weights = person_weights(train.person)
+        self.population = weights @ train.pressure
+        self.register_buffer(
+            "sd", torch.tensor(np.sqrt(weights @ (train.pressure - self.population) ** 2 + 1e-6)).float()
+        )
+        self.slope = Projection(train.signals[:, GREEN], slope_matrix(train.signals.shape[-1]))
+        components = np.linalg.svd(table - table.mean(axis=0), full_matrices=False)[2][:_EMBEDDING_COMPONENTS]
+        self.reduce = Projection(table, components.T)
+        numeric = _numeric(train).reshape(-1, train.descriptors.shape[-1])
+        self.standardise = Projection(numeric, np.diag(1 / (numeric.std(axis=0) + 1e-9)))
+        torch.manual_seed(seed)
+        prior_width = self._inputs(train[np.arange(1)])[1].shape[-1]
+        self.net = CalmBp(MEMBERS, train.signals.shape[-1], prior_width, recipe.signal == "encoded")
+        self.to(recipe.device)
+
+    def forward(self, signals: Tensor, embeddings: Tensor) -> Tensor:
+        """What is exported: (batch, 3, samples) and (batch, 3, width) to the ensemble's mean, (batch, 2)."""
+        inputs = (torch.stack([x] * MEMBERS) for x in (self.slope(signals), self.reduce(embeddings)))
+        deviations: Tensor = self.net(*inputs).mean(dim=0) * self.sd
+        return deviations
+
+    def fit(self, train: Examples) -> None:
+        """MSE with L2, people drawn evenly. The state is withheld half of the time, since users may not give it."""
+        rng = np.random.default_rng(self.seed)
+        steps = self.recipe.steps or int(np.clip(len(train) // 50, 300, 5000))
+        signals, priors = self._inputs(train, state=train.state * rng.integers(2, size=len(train)))
+        targets = self._tensor(train.pressure - self.population) / self.sd
+        chances = [person_weights(train.person) * ~np.isin(train.person, people) for people in self.held_out]
+        draws = np.stack([rng.choice(len(train), (steps, _BATCH), p=chance / chance.sum()) for chance in chances], 1)
+        optimiser = torch.optim.Adam(self.net.parameters(), weight_decay=2 * L2, fused=True)  # the gradient of L2 |w|^2
+        for step, rows in enumerate(torch.tensor(draws, device=self.sd.device)):
+            optimiser.param_groups[0]["lr"] = _LEARNING_RATE * min((step + 1) / _WARM_UP_STEPS, 1) * (1 - step / steps)
+            optimiser.zero_grad()
+            errors = self.net(signals[rows], priors[rows]) - targets[rows]
+            errors.square().mean(dim=(1, 2)).sum().backward()
+            optimiser.step()
+
+    def prompts(self, examples: Examples) -> NDArray[np.int64]:
+        return prior.prompt_numbers(examples.descriptors, self.thresholds, examples.state[:, None])
+
+    @torch.no_grad()
+    def predict(self, examples: Examples, embeddings: NDArray[np.float32] | None = None) -> NDArray[np.float32]:
+        """The ensemble's deviations (rows, 2). `embeddings` (rows, 3, width) stand in for the matched prompts'."""
+        signals, priors = self._inputs(examples)
+        priors = priors if embeddings is None else self.reduce(self._tensor(embeddings))
+        rows = np.tile(np.arange(len(examples)), (MEMBERS, 1))
+        return np.asarray(self._members(signals, priors, rows).mean(axis=0))
+
+    @torch.no_grad()
+    def predict_held_out(self, examples: Examples) -> NDArray[np.float32]:
+        """Deviations (rows, 2) for training people, each from the one member that never saw that person."""
+        own = [np.flatnonzero(np.isin(examples.person, people)) for people in self.held_out]
+        rows = np.stack([np.resize(each, max(map(len, own))) for each in own])
+        deviations = np.empty((len(examples), 2), np.float32)
+        for each, answers in zip(own, self._members(*self._inputs(examples), rows), strict=True):
+            deviations[each] = answers[: len(each)]
+        return deviations
+
+    def _members(self, signals: Tensor, priors: Tensor, rows: NDArray[np.int64]) -> NDArray[np.float32]:
+        chunks = torch.tensor(rows, device=self.sd.device).split(_CHUNK, dim=1)
+        answers = torch.cat([self.net(signals[chunk], priors[chunk]) for chunk in chunks], dim=1)
+        return (answers * self.sd).cpu().numpy()
+
+    def _inputs(self, examples: Examples, state: NDArray[np.int64] | None = None) -> tuple[Tensor, Tensor]:
+        state = examples.state if state is None else state
+        numbers = prior.prompt_numbers(examples.descriptors, self.thresholds, state[:, None])
+        levels = np.unravel_index(numbers, prior.LEVELS)
+        one_hot = [self._tensor(np.eye(count)[level]) for count, level in zip(prior.LEVELS, levels, strict=True)]
+        match self.recipe.prior:
+            case "language":
+                priors = self.reduce(self._tensor(self.table))[torch.tensor(numbers, device=self.sd.device)]
+            case "numeric":
+                priors = torch.cat([self.standardise(self._tensor(_numeric(examples))), one_hot[-1]], dim=-1)
+            case "categorical":
+                priors = 2 * torch.cat(one_hot, dim=-1)
+            case "none":
+                priors = one_hot[0][..., :0]
+        signals = self.slope(self._tensor(examples.signals))
+        return torch.zeros_like(signals) if self.recipe.signal == "none" else signals, priors
+
+    def _tensor(self, array: NDArray[np.floating]) -> Tensor:
+        return torch.tensor(array, dtype=torch.float32, device=self.sd.device)
+
+
+def _numeric(examples: Examples) -> NDArray[np.float32]:
+    """The descriptors as numbers, with the pulse's strength on a log scale."""
+    values = examples.descriptors.copy()
+    values[..., VARIATION] = np.log(values[..., VARIATION] + 1e-4)
+    return values
