@@ -17,10 +17,18 @@ COMMANDS: dict[str, str] = {
     "schema": "graphs:schema",
     "keygen": "keygen:keygen",
     "simulate": "simulate:simulate",
+    "train relight": "train_relight:train_relight",
     "evaluate": "evaluate:evaluate",
     "train bp": "train_bp:train_bp",
+    "calibrate": "calibrate:calibrate",
+    "bp render": "bp:render",
+    "bp score": "bp:score",
 }
-GROUPS = {"models": "Manage the face models.", "train": "Train weights."}
+GROUPS = {
+    "bp": "Check blood-pressure weights on video.",
+    "models": "Manage the face models.",
+    "train": "Train weights.",
+}
 
 
 def _app(wanted: str | None) -> typer.Typer:

@@ -16,8 +16,10 @@ from rppg_engine.nodes.video.sampling import Floats
 DARK_LEVEL = 8.0
 """Added to a colour before anything is taken relative to it, so that noise in a black channel stays small."""
 
-_OUTLIER_STEP = 0.08
+# Far above the noise: weights that cut into it would shrink the pulse that is measured.
+_OUTLIER_SHARE, _OUTLIER_LEVELS = 0.06, 10.0
 _STIRRED_LEVELS = 8
+_STILL_PIXELS = 0.2
 _FLOW_MIN_SIDE = 32
 _FILL_LEVELS = 4
 _FILL_WEIGHT = 0.02
@@ -64,6 +66,9 @@ class Motion:
         grey = _grey(picture)
         if min(grey.shape) >= _FLOW_MIN_SIDE:
             self.flow = self._solver.calc(self._grey, grey, None)  # type: ignore[call-overload]
+            # A tremor is better cancelled than followed: the flow errs by as much, and the neck throbs with the pulse.
+            speed = cv2.transform(np.square(self.flow), np.ones((2, 2)))
+            self.flow *= speed / (speed + _STILL_PIXELS**2)
         self.stirred = cv2.absdiff(grey, self._grey) > _STIRRED_LEVELS
         self._pictures, self._grey = (self._pictures[1], picture), grey
 
@@ -75,7 +80,7 @@ class Motion:
             for part, half in zip(self._pictures, (-0.5, 0.5), strict=True)
         )
         change, level = after - before, np.maximum(after + before, 0) / 2 + DARK_LEVEL
-        surprise = np.square(change[..., 1] / (_OUTLIER_STEP * level[..., 1]))
+        surprise = np.square(change[..., 1] / (_OUTLIER_SHARE * level[..., 1] + _OUTLIER_LEVELS))
         weight = skin / (1 + np.square(surprise))
         return filled_ratio(halved(weighted(change, weight)), halved(weighted(level, weight)))
 

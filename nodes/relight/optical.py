@@ -1,5 +1,7 @@
 """The optical method: cancel what the meter found, in a closed loop, and add the target in the colour of blood."""
 
+from typing import cast
+
 import cv2
 import numpy as np
 
@@ -19,9 +21,11 @@ FROM_RGB = np.linalg.inv(AXES)
 ROUNDS = (
     (3, (0.04, 0.012, 0.01)),
     (1, (0.01, 0.005, 0.004)),
-    (0, (0.008, 0.004, 0.003)),
+    (0, (0.012, 0.005, 0.003)),
     (2, (0.008, 0.004, 0.004)),
 )
+# Darker skin gets as many 8-bit steps of room as skin of this level, or noise alone would use it all up.
+_BRIGHT_LEVEL = 150.0
 
 
 def cancelling(picture: Floats, skin: Floats, fast: Floats) -> Floats:
@@ -29,10 +33,11 @@ def cancelling(picture: Floats, skin: Floats, fast: Floats) -> Floats:
 
     Each round measures the edited thumbnail as the meter would, and corrects what is left.
     """
-    lit = _lit(picture, skin)
-    totals = [halved(weighted(lit, skin))]
+    lit = weighted(np.maximum(picture, 0) + DARK_LEVEL, skin)
+    totals, areas = [halved(weighted(lit, skin))], [halved(skin * skin)]
     for _ in range(max(levels for levels, _ in ROUNDS)):
         totals.append(halved(totals[-1]))
+        areas.append(halved(areas[-1]))
     found = fast * totals[0]
     gain, change = np.zeros_like(fast), np.zeros_like(picture)
     for levels, limits in ROUNDS:
@@ -40,7 +45,8 @@ def cancelling(picture: Floats, skin: Floats, fast: Floats) -> Floats:
         for _ in range(levels):
             left = halved(left)
         along = cv2.transform(filled_ratio(left, totals[levels], 0), FROM_RGB / np.float32(limits)[:, None])
-        correction = cv2.transform(np.clip(along, -1, 1), AXES * np.float32(limits))
+        room = cv2.merge([np.maximum(_BRIGHT_LEVEL * areas[levels] / (totals[levels][..., 1] + 1e-6), 1)] * 3)
+        correction = cv2.transform(np.minimum(np.maximum(along, -room), room), AXES * np.float32(limits))
         for total in reversed(totals[:levels]):
             correction = enlarged(correction, total)
         gain -= correction
@@ -48,10 +54,6 @@ def cancelling(picture: Floats, skin: Floats, fast: Floats) -> Floats:
     return change
 
 
-def pulsing(picture: Floats, pulse: Floats) -> Floats:
-    """The change to a thumbnail for a `pulse` (rows, columns), given as the relative fall in green."""
-    return cv2.transform(_lit(picture, pulse), np.diag(BLOOD))
-
-
-def _lit(picture: Floats, weight: Floats) -> Floats:
-    return weighted(np.maximum(picture, 0) + DARK_LEVEL, weight)
+def tinting(picture: Floats, skin: Floats, relative: Floats) -> Floats:
+    """The change to a thumbnail that scales the red, green and blue of `skin` by 1 + `relative`."""
+    return cast("Floats", cv2.transform(weighted(picture, skin), np.diag(relative)))

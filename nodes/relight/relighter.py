@@ -11,7 +11,8 @@ import numpy as np
 
 from rppg_engine.nodes.face.mesh import OUTLINE
 from rppg_engine.nodes.relight import optical, skin
-from rppg_engine.nodes.relight.meter import Motion, Traces, weighted
+from rppg_engine.nodes.relight.cover import Cover
+from rppg_engine.nodes.relight.meter import Motion, Traces, halved, weighted
 from rppg_engine.nodes.relight.people import People, Person
 from rppg_engine.nodes.relight.skin import Mask
 from rppg_engine.nodes.relight.strays import Strays
@@ -56,6 +57,7 @@ class Relighter:
         self._traces = Traces(options.delay)
         self._people = People(options.new_target)
         self._strays = Strays(picture.shape)
+        self._cover = Cover(random)
         self._neural: dict[int, NeuralTrack] = {}
         self._held: deque[Held] = deque()
 
@@ -103,15 +105,18 @@ class Relighter:
     def _change(self, held: Held) -> Floats:
         time, picture = held.frame.time, held.picture
         everything = skin.feathered(self._all_skin(held, self._strays.skin(time, held.candidates)))
-        change = optical.cancelling(picture, everything, self._traces.fast_part(time))
+        fast = self._traces.fast_part(time)
+        change = optical.cancelling(picture, everything, fast)
         for person, share in self._shares(held, everything):
             pulse = self._options.strength * person.target(time)
             if encoded := held.encoded.get(person):
                 drawn, covered = encoded.track.change(time, encoded, pulse, picture.shape)
                 change += weighted(drawn - weighted(change, covered), share)
                 share = share * (1 - covered)
-            change += optical.pulsing(picture, share * np.float32(pulse))
-        return change
+            change += optical.tinting(picture, share, optical.BLOOD * np.float32(pulse))
+        cells = halved(everything)
+        found = np.tensordot(cells, fast, 2) / (cells.sum() + 1)
+        return change + optical.tinting(picture, everything, self._cover(time, found))
 
     def _shares(self, held: Held, everything: Floats) -> Iterator[tuple[Person, Floats]]:
         """Each person's part of the skin. Where two masks overlap, the nearer face has it."""

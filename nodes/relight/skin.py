@@ -23,7 +23,8 @@ _EARS_AND_NECK = np.array([[-1.35, -0.6], [1.35, -0.6], [1.35, 0.4], [0.9, 1.5],
 _BODY = np.array([[-1.3, 0], [1.3, 0], [1.5, 0.9], [3.5, 1.5], [3.5, 9], [-3.5, 9], [-3.5, 1.5], [-1.5, 0.9]])
 
 # How far past the face's own spread of `tones` other skin may lie: ears are redder, and a neck is in shadow.
-_BELOW, _ABOVE = np.float32([0.05, 0.14, 1.1]), np.float32([0.14, 0.08, 0.45])
+_BELOW, _ABOVE = np.float32([0.05, 0.14, 1.1]), np.float32([0.14, 0.13, 0.6])
+_PALEST = 0.5
 _FLUSHED = np.float32([0.4, 0.06, 0])
 _SMALL, _WIDE = (cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)) for side in (3, 5))
 
@@ -67,13 +68,16 @@ def person_skin(colours: Floats, outline: Floats, own: Palette, seen: bool) -> M
     centre = centre + axes[0] * (across.max() + across.min()) / 2
     axes[0] *= max(1.0, np.ptp(across) / 2)
     low, high = own.low - _BELOW, own.high + _ABOVE
+    low[0] = min(low[0], _PALEST * own.low[0])
     face = polygons(colours, outline)
     skin = _within(colours, low, high) & polygons(colours, _HEAD @ axes + centre, _BODY @ axes + centre)
     skin |= _within(colours, low, high + _FLUSHED) & polygons(colours, _EARS_AND_NECK @ axes + centre)
     if seen:
         skin |= face
-    closed = cv2.morphologyEx(skin, cv2.MORPH_CLOSE, _WIDE)
-    return touching(cast("Mask", closed), face)
+    joined = touching(cast("Mask", cv2.morphologyEx(skin, cv2.MORPH_CLOSE, _WIDE)), face)
+    # Holes are highlights, moles and glasses.
+    borders, _ = cv2.findContours(joined, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return cast("Mask", cv2.drawContours(joined, borders, -1, 255, cv2.FILLED))
 
 
 def touching(regions: Mask, seeds: Mask) -> Mask:

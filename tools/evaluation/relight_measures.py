@@ -44,19 +44,23 @@ class Reading:
 
 
 def read_pair(original: Path, relit: Path) -> Reading | None:
-    """Follow the face in the original, and read both videos in the same places. None if there is hardly a face."""
-    tracker = FaceTracker(max_faces=1)
-    tracker.open()
+    """Read the face in both videos. None if there is hardly a face.
+
+    Each video is tracked by itself: landmarks from the original sway with its pulse, and would carry that across.
+    """
+    trackers = FaceTracker(max_faces=1), FaceTracker(max_faces=1)
+    for tracker in trackers:
+        tracker.open()
     times, colours, errors, similarities = [], [], [], []
     for number, pair in enumerate(zip(_frames(original), _frames(relit), strict=True)):
         if number % _FIDELITY_EVERY == 0:
             first, second = (to_rgb(frame).astype(np.float32) for frame in pair)
             errors.append(np.mean(np.square(first - second)))
             similarities.append(ssim(first, second))
-        face = next(iter(tracker.process(pair[0], Tick(time=pair[0].time)).values()), None)
-        if isinstance(face, Face):
+        faces = [tracker.process(frame, Tick(time=frame.time)) for tracker, frame in zip(trackers, pair, strict=True)]
+        if all(faces):
             times.append(pair[0].time)
-            colours.append(_colours(pair, face.landmarks))
+            colours.append([_colours(frame, found[min(found)]) for frame, found in zip(pair, faces, strict=True)])
     if not times or times[-1] - times[0] < WINDOW_SECONDS:
         return None
     grid = np.arange(times[0], times[-1] + 1e-6, 1 / GRID_HZ)
@@ -117,19 +121,20 @@ def _frames(path: Path) -> Iterator[Frame]:
         yield from (capture.value for capture in video.read(0) if isinstance(capture.value, Frame))
 
 
-def _colours(pair: tuple[Frame, Frame], landmarks: NDArray[np.float32]) -> Signal:
-    """(2, regions, 3). A region that is not wholly in the picture is NaN, unless it is the face or the background."""
+def _colours(frame: Frame, face: Face) -> Signal:
+    """(regions, 3). A region that is mostly outside the picture is NaN."""
+    landmarks = face.landmarks
     x, y, side, angle = bounding_square(landmarks)
     placement = square(x, y, 2 * side, angle, _SIDE)
     points = cv2.transform(landmarks[None, :, :2], cv2.invertAffineTransform(placement))[0]
     neck = points[_CHIN] + _SIDE / 2 * np.array([[-0.17, 0.04], [0.17, 0.04], [0.17, 0.16], [-0.17, 0.16]])
     corner = _SIDE * np.array([[0, 0], [0.12, 0], [0.12, 0.12], [0, 0.12]])
-    face = _area(points[OUTLINE]) * (1 - _area(*(points[part] for part in NOT_SKIN)))
-    masks = np.array([face, *map(_area, (points[_FOREHEAD], points[_CHEEK], neck, corner))]).reshape(len(REGIONS), -1)
-    pictures = np.array([crop(frame, placement, (_SIDE, _SIDE)) for frame in pair], float).reshape(2, -1, 3)
-    visible = masks * pictures[0].any(axis=-1)
-    means = visible @ pictures / np.maximum(visible.sum(axis=-1, keepdims=True), 1e-9)
-    means[:, visible.sum(axis=-1) < 0.2 * masks.sum(axis=-1)] = np.nan
+    skin = _area(points[OUTLINE]) * (1 - _area(*(points[part] for part in NOT_SKIN)))
+    masks = np.array([skin, *map(_area, (points[_FOREHEAD], points[_CHEEK], neck, corner))]).reshape(len(REGIONS), -1)
+    pixels = crop(frame, placement, (_SIDE, _SIDE)).reshape(-1, 3).astype(float)
+    visible = masks * pixels.any(axis=-1)
+    means = visible @ pixels / np.maximum(visible.sum(axis=-1, keepdims=True), 1e-9)
+    means[visible.sum(axis=-1) < 0.2 * masks.sum(axis=-1)] = np.nan
     return np.asarray(means)
 
 

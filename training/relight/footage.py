@@ -67,8 +67,9 @@ def recorded(path: Path) -> Iterator[Recording]:
             yield Recording(clip.person, _frames(clip.video), clip.reference.times, clip.reference.ppg)
 
 
-def rendered(folder: Path, random: np.random.Generator) -> Iterator[Recording]:
+def rendered(folder: Path, seed: int) -> Iterator[Recording]:
     """A short scene of each portrait, leaving out the people who are held out."""
+    random = np.random.default_rng(seed)
     for person in people(folder, "tuning"):
         for portrait in person.portraits:
             harmonics = (1.0, random.uniform(0.1, 0.5), random.uniform(0, 0.2))
@@ -109,7 +110,8 @@ def _frames(path: Path) -> Iterator[Frame]:
 
 
 def _rendered_frames(scene: Scene) -> Iterator[Frame]:
-    return (replace(Frame.from_rgb(rgb), time=time) for time, rgb in Renderer(scene).frames())
+    for time, rgb in Renderer(scene).frames():
+        yield replace(Frame.from_rgb(rgb), time=time)
 
 
 def _runs(recording: Recording, tracker: FaceTracker, side: int) -> Iterator[list[tuple[float, Aligned]]]:

@@ -1,7 +1,6 @@
 """The three phases of training: the decoder, separation (step 1) and injection (step 2). Brackets are equations."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -33,13 +32,11 @@ class Clip(NamedTuple):
     rate_hz: float
 
 
-@dataclass
 class Sampler:
     """Cuts clips from takes, mirrored and tinted at random."""
 
-    takes: Sequence[Take]
-    random: np.random.Generator
-    device: torch.device
+    def __init__(self, takes: Sequence[Take], seed: int, device: torch.device) -> None:
+        self.takes, self.random, self.device = takes, np.random.default_rng(seed), device
 
     def clips(self, limit: int | None = None) -> Iterator[Clip]:
         """One epoch: every clip, or `limit` of them."""

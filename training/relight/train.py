@@ -40,6 +40,11 @@ def train(model: RePPG, sampler: Sampler, schedule: Schedule) -> Iterator[tuple[
         for _ in range(_PRETRAINING_STEPS):
             yield phases.pretraining_losses(model, sampler.mixed_frames())
 
+    def warm_up(_: int) -> Iterator[Losses]:
+        # The spectral losses are blind to sign and outweigh the rest, and may settle on an inverted pulse.
+        for losses in separation(0):
+            yield {name: loss for name, loss in losses.items() if name not in ("frequency", "rate")}
+
     def separation(epoch: int) -> Iterator[Losses]:
         for clip in sampler.clips():
             yield phases.separation_losses(model, clip, sampler.shown(clip), epoch, schedule.separation_epochs)
@@ -51,6 +56,7 @@ def train(model: RePPG, sampler: Sampler, schedule: Schedule) -> Iterator[tuple[
 
     plan = (
         ("pre-training", [model.encoder, model.decoder], schedule.pretraining_epochs, pretraining),
+        ("warm-up", [model], 1, warm_up),
         ("step 1", [model], schedule.separation_epochs, separation),
         ("step 2", [model.recon_net, model.decoder], schedule.injection_epochs, injection),
     )
