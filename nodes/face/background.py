@@ -15,6 +15,9 @@ class Background:
     def __init__(self, frame: Frame) -> None:
         self._scatter = Scatter(frame, columns=160, rows=12)
         self._colours = colour_matrix(frame)[:, :3]
+        self.forget()
+
+    def forget(self) -> None:
         self._weights = np.zeros(self._scatter.places.shape[1], np.float32)
         self._offset = np.zeros(3, np.float32)
         self._started = False

@@ -1,5 +1,6 @@
 """The `box_roi` node: a fixed part of the frame as a few mean colours."""
 
+from itertools import pairwise
 from typing import Annotated
 
 import numpy as np
@@ -47,4 +48,4 @@ class BoxRoi(Node):
     def _averaging(self, span: np.ndarray, length: int) -> np.ndarray:
         start = min(max(span[0], 0), length - 0.5)
         cuts = np.linspace(start, min(max(span[1], start + 0.5), length), self.grid + 1) / length
-        return averaging_matrix(tuple(zip(cuts[:-1], cuts[1:], strict=True)), length)
+        return averaging_matrix(tuple(pairwise(cuts)), length)

@@ -23,10 +23,11 @@ class Square(NamedTuple):
     side: float
     angle: float = 0.0
 
-    @classmethod
-    def around(cls, frame: Frame) -> "Square":
-        width, height = frame.size
-        return cls((width - 1) / 2, (height - 1) / 2, max(width, height))
+
+def whole_frame(size: tuple[int, int], model: Model) -> Square:
+    """The square in which `model` searches a whole frame. The near one needs room around a face that fills it."""
+    side = max(*size, 1.3 * min(size)) if model is Model.NEAR_DETECTOR else max(size)
+    return Square((size[0] - 1) / 2, (size[1] - 1) / 2, side)
 
 
 class Detector:

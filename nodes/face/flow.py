@@ -11,18 +11,13 @@ from rppg_engine.nodes.face.payloads import TEXELS
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.sampling import Cutout, Floats, colour_matrix
 
-# The cells of the lattice that are followed: brows, eyes, cheeks, nose, mouth and chin.
-_ROWS, _COLUMNS = np.array(
-    [(row, column) for row in (2, 5, 8) for column in (2, 5, 10, 13)]
-    + [(row, column) for row in (11,) for column in (3, 6, 9, 12)]
-    + [(4, 7), (9, 8), (13, 5), (13, 10)]
-).T
-ANCHORS = _ROWS * CELLS + _COLUMNS
+# The cells of the lattice that are followed, by row: brows, bridge, eyes, cheeks, nose, mouth and chin.
+_FOLLOWED = {2: (2, 5, 10, 13), 4: (7,), 5: (2, 5, 10, 13), 8: (2, 5, 10, 13), 9: (8,), 11: (3, 6, 9, 12), 13: (5, 10)}
+ANCHORS = np.array([row * CELLS + column for row, columns in _FOLLOWED.items() for column in columns])
 _ANCHOR_POINTS = ANCHORS + LATTICE.start
 MARGIN = 0.08
-_LEVELS = 1
-_TOL = 0.1
-_BLUR = True
+"""How far a face may move, in face widths, before it needs a new view."""
+_TOLERANCE_PIXELS = 0.1
 _CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 6, 0.03)
 _WINDOW = (8, 8)
 _STIFFNESS = np.diag([0.003, 0.003, 0.003, 1e-6]).astype(np.float32)
@@ -52,11 +47,11 @@ class View:
         ratio = cv2.addWeighted(brightness / cv2.blur(brightness, (7, 7)), 200, brightness, 0, -72, dtype=cv2.CV_8U)
         return cast("NDArray[np.uint8]", ratio)
 
-    def displacement(self, shape: Floats, width: float, trust: Floats) -> Floats:
+    def displacement(self, shape: Floats, width: float, trust: Floats, far: bool) -> Floats:
         """How far each point of `shape` has moved since the last call, as (3, n).
 
         Lucas-Kanade flow at the anchors, each weighted by `trust`, is fitted with a motion that is affine in x, y and
-        depth, so a turning head's nose moves further than its ears.
+        depth, so a turning head's nose moves further than its ears. `far` doubles the reach, at some cost in precision.
         """
         before, self._detail = self._detail, self._find_detail()
         relative = np.ones((4, shape.shape[1]), np.float32)
@@ -64,14 +59,14 @@ class View:
         relative[:3] *= 1 / width
         start = shape[:2].take(_ANCHOR_POINTS, axis=1).T @ self._from_frame[:, :2].T + self._from_frame[:, 2]
         end, found, _ = cv2.calcOpticalFlowPyrLK(
-            before, self._detail, start, start.copy(), winSize=_WINDOW, maxLevel=_LEVELS, criteria=_CRITERIA
+            before, self._detail, start, start.copy(), winSize=_WINDOW, maxLevel=1 + far, criteria=_CRITERIA
         )
         flow, design = end - start, relative.take(_ANCHOR_POINTS, axis=1)
         # Blinks, lips and passing things disagree with the median.
         miss = flow - np.sort(flow, axis=0)[len(flow) // 2]
         miss = np.hypot(miss[:, 0], miss[:, 1])
         weighted = design * (
-            trust * found[:, 0] / (1 + np.square(miss / (_TOL + 2 * np.sort(miss)[len(miss) // 2]))) ** 2
+            trust * found[:, 0] / (1 + np.square(miss / (_TOLERANCE_PIXELS + 2 * np.sort(miss)[len(miss) // 2]))) ** 2
         )
         fit = cv2.solve(weighted @ design.T + _STIFFNESS, weighted @ flow)[1]
         motion = np.zeros((3, 4), np.float32)
@@ -84,9 +79,9 @@ class View:
         return cast("Floats", cv2.resize(cv2.transform(lattice, self._from_frame), (TEXELS, TEXELS)))
 
     def texture(self, places: Floats) -> Floats:
-        """(3, TEXELS, TEXELS) RGB."""
-        picture = cv2.GaussianBlur(self._picture, (3, 3), 0) if _BLUR else self._picture
+        """(3, TEXELS, TEXELS) RGB, never negative. The blur lets every pixel count when texels lie two apart."""
+        picture = cv2.GaussianBlur(self._picture, (3, 3), 0)
         stored = cv2.remap(picture, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
         rgb: Floats = self._colours @ stored.reshape(-1, 3).T
         rgb += self._black
-        return rgb.reshape(3, TEXELS, TEXELS)
+        return np.maximum(rgb, 0, out=rgb).reshape(3, TEXELS, TEXELS)

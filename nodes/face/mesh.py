@@ -25,6 +25,9 @@ LIPS = [61, 185, 40, 39, 37, 0, 267, 269, 270, 409, 291, 375, 321, 405, 314, 17,
 NOT_SKIN = (LEFT_EYE, RIGHT_EYE, LEFT_BROW, RIGHT_BROW, LIPS)
 EYE_CORNERS = (33, 263)
 _CROP_PER_FACE = 1.5
+_MAX_PASSES = 8
+_SETTLED = 0.03
+_HOPELESS = -2
 
 
 class Mesh:
@@ -45,8 +48,13 @@ class Mesh:
         return landmarks, presence.item()
 
     def fit(self, frame: Frame, guess: Square) -> tuple[Floats, float]:
-        """The same from a rough guess: a first pass centres the crop for the second."""
-        return self(frame, bounding_square(self(frame, guess)[0]))
+        """The same from a rough guess: each pass centres the crop for the next, until it stays put."""
+        for count in range(_MAX_PASSES):
+            landmarks, presence = self(frame, guess)
+            previous, guess = guess, bounding_square(landmarks)
+            if count and (presence < _HOPELESS or math.dist(previous[:3], guess[:3]) < _SETTLED * guess.side):
+                break
+        return landmarks, presence
 
 
 def bounding_square(landmarks: Floats) -> Square:

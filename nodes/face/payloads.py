@@ -14,20 +14,25 @@ class Face(Payload):
 
     landmarks: NDArray[np.float32]
     """(468, 3): Face Mesh's points as x and y in upright pixels, and depth away from the camera on the same scale."""
-    lattice: NDArray[np.float32]
-    """(rows, columns, 2): where the centres of even blocks of the texture lie, as x and y in upright pixels."""
     texture: NDArray[np.float32]
-    """(3, TEXELS, TEXELS): red, green and blue, about 0 to 255."""
-    visible: NDArray[np.float32]
-    """(TEXELS, TEXELS): 1 where the surface faces the camera inside the frame, falling to 0 where it does not."""
+    """(4, TEXELS, TEXELS): red, green and blue, 0 to 255, then visibility, which is 1 where the surface faces the
+    camera inside the frame and falls to 0 where it does not."""
     in_frame: float
     """The share of the face's outline that lies inside the frame."""
     width: float
     """In pixels, as if seen from the front."""
-    motion: NDArray[np.float32]
-    """(6,): as in `Sample`."""
-    background: NDArray[np.float32]
-    """(3,): as in `Sample`."""
+    motion: tuple[float, ...]
+    """As in `Sample`."""
+    background: tuple[float, ...]
+    """As in `Sample`."""
+
+    @property
+    def rgb(self) -> NDArray[np.float32]:
+        return self.texture[:3]
+
+    @property
+    def visible(self) -> NDArray[np.float32]:
+        return self.texture[3, ...]
 
 
 class Skin(Payload):

@@ -34,7 +34,7 @@ def averaging_matrix(bands: Bands, length: int) -> NDArray[np.float32]:
 
 
 def forehead_weights(patch_count: int) -> NDArray[np.float32]:
-    """(patches,): the share of each patch of a square grid that is forehead. Ones where the patches are no such grid."""
+    """(patches,): the share of each patch of a square grid that is forehead. Ones if the patches are no such grid."""
     grid = math.isqrt(patch_count)
     if grid < 3 or grid * grid != patch_count:
         return np.ones(patch_count, np.float32)

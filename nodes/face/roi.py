@@ -46,23 +46,20 @@ class FaceRoi(Node):
             return Skip("face_too_small")
         if face.in_frame < _MIN_IN_FRAME:
             return Skip("out_of_frame")
-        then, old_texture, old_rgb = self._previous or (tick.time, face.texture, None)
-        layers = self._layers
-        np.multiply(skin.mask, face.visible, out=layers[6])
-        layers[6] += _FLOOR
-        np.multiply(face.texture, layers[6], out=layers[:3])
-        np.multiply(old_texture, layers[6], out=layers[3:6])
-        sums = ((self._rows @ layers).reshape(-1, TEXELS) @ self._columns).reshape(7, -1)
-        weight = np.maximum(sums[6] - _FLOOR, 0)
-        if weight.max() < _MIN_SKIN:
+        then, old_texture, old_levels = self._previous or (tick.time, face.rgb, None)
+        # A trace of weight everywhere keeps an empty patch's colour defined.
+        weights = np.maximum(skin.mask * face.visible, _FLOOR, out=self._layers[6])
+        np.multiply(face.rgb, weights, out=self._layers[:3])
+        np.multiply(old_texture, weights, out=self._layers[3:6])
+        sums = ((self._rows @ self._layers).reshape(-1, TEXELS) @ self._columns).reshape(7, -1)
+        if sums[6].max() < _MIN_SKIN:
             return Skip("no_skin")
-        means = sums[:6] / sums[6]
-        rgb = means[:3]
-        if old_rgb is not None:
+        both = sums[:6] / sums[6] + 1
+        levels = both[:3]
+        if old_levels is not None:
             # The previous frame under the new weights shows what their change alone did to the mean. That part is
             # let in slowly, so the pulse band sees only changes of the skin itself.
-            gain = (old_rgb + 1) / (np.maximum(means[3:], 0) + 1)
-            rgb = (rgb + 1) * gain ** (1 - approach(tick.time - then, _SETTLING_SECONDS)) - 1
-        rgb = np.minimum(np.maximum(rgb, 0), 255)
-        self._previous = (tick.time, face.texture, rgb)
-        return Sample(rgb.T, weight, face.motion, face.background)
+            levels *= (old_levels / both[3:]) ** (1 - approach(tick.time - then, _SETTLING_SECONDS))
+        self._previous = (tick.time, face.rgb, levels)
+        others = np.array(face.motion + face.background, np.float32)
+        return Sample(np.abs(levels.T - 1), np.abs(sums[6] - _FLOOR), others[:6], others[6:])

@@ -4,30 +4,32 @@ import math
 
 import numpy as np
 
-from rppg_engine.nodes.face.detector import Square
+from rppg_engine.nodes.face.detector import Square, whole_frame
+from rppg_engine.nodes.face.models import Model
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.sampling import Scatter
 
+DETECTORS = (Model.FAR_DETECTOR, Model.NEAR_DETECTOR)
+_WHOLE = np.s_[: len(DETECTORS)]
 _TILE_PIXELS = 640
 _MAX_TILES_ACROSS = 4
 _TILE_OVERLAP = 0.12
 
 # Seconds between searches, with nobody in view and with somebody.
-_ALONE_SECONDS, _COMPANY_SECONDS = 0.2, 1.0
+_ALONE_SECONDS, _COMPANY_SECONDS = 0.25, 1.0
 # An area in which nothing has changed waits this many times as long.
 _UNCHANGED_PATIENCE = 4
 _CHANGE_LEVELS = 16
 
 
-def search_areas(size: tuple[int, int]) -> list[Square]:
-    """The whole frame, then overlapping tiles in which the detector sees faces too small for that."""
-    width, height = size
+def search_areas(size: tuple[int, int]) -> list[tuple[Model, Square]]:
+    """The whole frame for each detector, then overlapping tiles that show faces too small for that."""
+    areas = [(model, whole_frame(size, model)) for model in DETECTORS]
     longest = max(size)
-    areas = [Square((width - 1) / 2, (height - 1) / 2, longest)]
-    side = max(min(_TILE_PIXELS, 0.6 * longest), longest / _MAX_TILES_ACROSS)
     if longest > 0.75 * _TILE_PIXELS:
+        side = max(min(_TILE_PIXELS, 0.6 * longest), longest / _MAX_TILES_ACROSS)
         across, down = (_tile_centres(length, side) for length in size)
-        areas += [Square(x, y, side) for y in down for x in across]
+        areas += [(Model.FAR_DETECTOR, Square(x, y, side)) for y in down for x in across]
     return areas
 
 
@@ -44,7 +46,7 @@ class Search:
     def __init__(self, frame: Frame) -> None:
         self._areas = search_areas(frame.size)
         self._scatter = Scatter(frame, columns=64, rows=36)
-        self._covers = np.array([self._within(area, 0.5) for area in self._areas])
+        self._covers = np.array([self._within(area, 0.5) for _, area in self._areas])
         self._seen = np.zeros(self._covers.shape, np.float32)
         self._searched = np.full(len(self._areas), -math.inf)
         self._next = -math.inf
@@ -56,12 +58,12 @@ class Search:
     def due(self, time: float) -> bool:
         return time >= self._next
 
-    def hurry(self, near: Square) -> None:
+    def hurry(self, lost: Square) -> None:
         """Search at once where a face was just lost."""
-        self._next = self._searched[0] = -math.inf
-        self._searched[min(range(len(self._areas)), key=lambda i: math.dist(self._areas[i][:2], near[:2]))] = -math.inf
+        nearest = np.argmin([math.dist(area[:2], lost[:2]) for _, area in self._areas])
+        self._next = self._searched[_WHOLE] = self._searched[nearest] = -math.inf
 
-    def next_areas(self, frame: Frame, time: float, known: list[Square]) -> list[Square]:
+    def next_areas(self, frame: Frame, time: float, known: list[Square]) -> list[tuple[Model, Square]]:
         """What to search now: everything the first time, and then one area or none."""
         pause = _COMPANY_SECONDS if known else _ALONE_SECONDS
         self._next = time + pause
@@ -75,7 +77,9 @@ class Search:
             if not changed.any() and time - self._searched.max() < pause * _UNCHANGED_PATIENCE:
                 return []
             urgency = (time - self._searched) * np.where(changed, _UNCHANGED_PATIENCE, 1)
-            urgency[0] *= max(1, len(self._areas) / 2)  # Most faces are large enough to be seen in the whole frame.
+            # Most faces are large enough to be seen in the whole frame.
+            urgency[0] *= len(self._areas) / 2
+            urgency[1] *= 1 if known else len(self._areas) / 4
             chosen = [int(urgency.argmax())]
         self._searched[chosen], self._seen[chosen] = time, brightness
         return [self._areas[index] for index in chosen]

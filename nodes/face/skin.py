@@ -38,7 +38,7 @@ def relative_tones(texture: Floats, usable: np.ndarray) -> Floats:
     Light from one side is taken out, as far as the two cheeks show it. The offset under the log keeps noise in the
     dark from counting as colour.
     """
-    tones: Floats = (_TONE_AXES @ np.log(np.abs(texture) + _DARK_LEVELS).reshape(3, -1)).reshape(texture.shape)
+    tones: Floats = (_TONE_AXES @ np.log(texture + _DARK_LEVELS).reshape(3, -1)).reshape(texture.shape)
     left, right = (tones[0][usable & _CHEEKBONES & half] for half in (_SIDE < 0, _SIDE > 0))
     if left.size and right.size:
         tones[0] -= _SIDE * (np.sort(right)[right.size // 2] - np.sort(left)[left.size // 2]) / 2
@@ -57,8 +57,8 @@ def resemblance(tones: Floats) -> Floats:
 
 
 def headroom(texture: Floats) -> Floats:
-    """1 where no channel is clipped. Red clips first, and leaves part of the pulse readable in the other two."""
-    return ramp(texture[1], 252, 244) * np.maximum(ramp(texture[0], 254, 248), 0.25)
+    """1 where no channel is clipped. Red clips first, and leaves most of the pulse readable in the other two."""
+    return ramp(texture[1], 252, 244) * np.maximum(ramp(texture[0], 256, 253), 0.7)
 
 
 class SkinMask(Node):
@@ -93,9 +93,12 @@ class SkinMask(Node):
         usable = self._area * face.visible > 0.5
         if not (usable & _BARE).any():
             return np.zeros_like(self._area)
-        tones = relative_tones(face.texture, usable)
+        tones = relative_tones(face.rgb, usable)
         return (
-            self._area * resemblance(tones) * headroom(face.texture) * self._familiarity(tones, face.motion[3:], time)
+            self._area
+            * resemblance(tones)
+            * headroom(face.rgb)
+            * self._familiarity(tones, np.array(face.motion[3:], np.float32), time)
         )
 
     def _familiarity(self, tones: Floats, pose: Floats, time: float) -> Floats:

@@ -21,7 +21,7 @@ def ramp(values: NDArray[Any], zero: float, one: float) -> NDArray[np.float32]:
 
 
 class Schedule:
-    """Falls due every `period` seconds on average, at uneven but repeatable intervals: an even beat looks like a pulse."""
+    """Falls due every `period` seconds on average, at uneven but repeatable intervals, unlike a pulse."""
 
     def __init__(self, period: float) -> None:
         self._period = period

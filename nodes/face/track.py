@@ -19,13 +19,13 @@ from rppg_engine.nodes.video.sampling import Floats
 # Distances are in face widths.
 _TRAVEL_PER_MESH = 0.25
 _CORRECTION_SECONDS = 1.0
-_URGENT_ERROR = 0.015
-# A calm face is aligned just over seven times a second or more, which keeps that beat far above any pulse.
+_URGENT_ERROR = 0.008
+# A calm face is aligned about ten times a second, a beat far above any pulse.
 _CALM_SECONDS = 0.095
 _CALM_SPEED = 0.05
 _CALM_CHANGE = 0.02
 _VISIBILITY_TRAVEL = 0.02
-_PRESENCE = 0
+_SLOW_FRAME_SECONDS = 0.06
 # How long a track lasts: after a sudden change, and without the mesh's assent when seen from the front and side.
 _LOST_SECONDS = 0.5
 _UNCONFIRMED_SECONDS, _UNCONFIRMED_PROFILE_SECONDS = 1.0, 30.0
@@ -56,8 +56,7 @@ class Track:
         self._mesh = mesh
         self._schedule = Schedule(refresh)
         self._settle(frame, time, landmarks)
-        self._identity = Identity(self._texture)
-        self._identity.persists(self._texture, self._sight.weight, *self._pose[3:5], time)
+        self._identity = Identity(self._texture, self._pose[3:5], time)
         self._place = (self._pose[0] / self._pose[2], self._pose[1] / self._pose[2])
         self._seen = time
 
@@ -66,11 +65,11 @@ class Track:
         x, y, width, _, _, roll = self._pose
         return Square(x, y, 1.15 * width, roll)
 
-    def face(self, background: Floats) -> Face:
+    def face(self, background: tuple[float, ...]) -> Face:
         _, _, width, *angles = self._pose
-        motion = np.array([*self._place, math.log(width), *angles], np.float32)
-        landmarks, sight = self._shape[:, LANDMARKS].T, self._sight
-        return Face(landmarks, self._lattice, self._texture, sight.texels, sight.in_frame, width, motion, background)
+        texture = np.concatenate([self._texture, self._sight.texels[None]])
+        motion = (*self._place, math.log(width), *angles)
+        return Face(self._shape[:, LANDMARKS].T, texture, self._sight.in_frame, width, motion, background)
 
     def wants_mesh(self, time: float) -> bool:
         return self._schedule.due(time) or self._travel > _TRAVEL_PER_MESH
@@ -101,13 +100,13 @@ class Track:
 
     def _look(self, frame: Frame) -> None:
         """Take the texture from where the shape now lies."""
-        self._pose, self._lattice = pose_of(self._shape), lattice_of(self._shape)
+        self._pose, lattice = pose_of(self._shape), lattice_of(self._shape)
         width = self._pose[2]
         if math.dist(self._pose[:3], self._aim) > MARGIN * width:
-            self._aim, self._view = self._pose[:3], View(frame, self._lattice, width)
+            self._aim, self._view = self._pose[:3], View(frame, lattice, width)
         if self._sighted > _VISIBILITY_TRAVEL:
-            self._sighted, self._sight = 0.0, Sight.of(frame, self._lattice, width)
-        self._places = self._view.places(self._lattice)
+            self._sighted, self._sight = 0.0, Sight.of(frame, lattice, width)
+        self._places = self._view.places(lattice)
         self._texture = self._view.texture(self._places)
 
     def _rests(self, time: float) -> bool:
@@ -123,7 +122,8 @@ class Track:
     def _align(self, frame: Frame, time: float, with_mesh: bool) -> None:
         elapsed, self._aligned = time - self._aligned, time
         x, y, width = self._pose[:3]
-        moved = self._view.displacement(self._shape, width, self._sight.cells.take(ANCHORS))
+        far = elapsed > _SLOW_FRAME_SECONDS and not self._calm
+        moved = self._view.displacement(self._shape, width, self._sight.cells.take(ANCHORS), far)
         self._shape = self._shape + moved
         travel = float(np.abs(moved[:2, AXES]).max()) / width
         self._travel += travel
@@ -140,14 +140,14 @@ class Track:
         # Only motion from before this frame excuses a change: a cut looks like motion too.
         upheaval, self._last_travel = self._last_travel + error * share, travel
         self.lost = not self._identity.continues(self._texture, self._sight.weight, upheaval)
-        if with_mesh and not self.lost:
+        if not self.lost and (with_mesh or self._identity.unsettled):
             self._consult_mesh(frame, time)
 
     def _consult_mesh(self, frame: Frame, time: float) -> None:
         self._schedule.restart(time)
         self._travel = 0.0
         landmarks, presence = self._mesh(frame, bounding_square((self._shape + self._error)[:, LANDMARKS].T))
-        if presence <= _PRESENCE:
+        if presence <= 0:
             self.over = time - self._confirmed > self._patience
             return
         shape = atlas().shape(landmarks)
@@ -158,7 +158,7 @@ class Track:
         self._patience = _UNCONFIRMED_PROFILE_SECONDS if turned else _UNCONFIRMED_SECONDS
         if not turned:
             texture = self._view.texture(self._view.places(lattice_of(shape)))
-            self.over = not self._identity.persists(texture, self._sight.weight, yaw, pitch, time)
+            self.over = not self._identity.persists(texture, self._sight.weight, (yaw, pitch), time)
 
     def _recover(self, frame: Frame, time: float) -> None:
         """After a sudden change, carry on only if the mesh finds the same looks in about the same place."""
@@ -168,4 +168,4 @@ class Track:
         landmarks, presence = self._mesh.fit(frame, self.square)
         if presence > 0:
             self._settle(frame, time, landmarks)
-            self.lost = not self._identity.resumes(self._texture, self._sight.weight, *self._pose[3:5])
+            self.lost = not self._identity.resumes(self._texture, self._sight.weight, self._pose[3:5])

@@ -7,12 +7,12 @@ from typing import Annotated
 from pydantic import Field
 
 from rppg_engine.engine import Keyed, Node, Shed, Skip, Tick
+from rppg_engine.nodes.face.atlas import atlas
 from rppg_engine.nodes.face.background import Background
 from rppg_engine.nodes.face.detector import Detector, Square
 from rppg_engine.nodes.face.mesh import Mesh, bounding_square
-from rppg_engine.nodes.face.models import Model
 from rppg_engine.nodes.face.payloads import Face
-from rppg_engine.nodes.face.search import Search
+from rppg_engine.nodes.face.search import DETECTORS, Search
 from rppg_engine.nodes.face.smoothing import Schedule
 from rppg_engine.nodes.face.track import Track
 from rppg_engine.nodes.video.frame import Frame
@@ -36,7 +36,8 @@ class FaceTracker(Node):
 
     def open(self) -> None:
         self._mesh = Mesh()
-        self._detector = Detector(Model.FAR_DETECTOR)
+        self._detectors = {model: Detector(model) for model in DETECTORS}
+        atlas()
         self._numbers = itertools.count()
         self.reset()
 
@@ -62,13 +63,12 @@ class FaceTracker(Node):
             if overdue or not self.sheds(Shed.MODEL_REFRESH, tick):
                 self._find(frame, tick.time)
         if not self._tracks:
+            self._background.forget()
             return Keyed()
         survey = self._survey.due(tick.time) or list(self._tracks) != before
         if survey:
             self._survey.restart(tick.time)
-        if not before:
-            self._background = Background(frame)
-        light = self._background.colour(frame, self._squares() if survey else None)
+        light = tuple(self._background.colour(frame, self._squares() if survey else None).tolist())
         faces = {
             number: Skip("face_lost") if track.lost else track.face(light) for number, track in self._tracks.items()
         }
@@ -91,7 +91,7 @@ class FaceTracker(Node):
     def _find(self, frame: Frame, time: float) -> None:
         self._searched = time
         areas = self._search.next_areas(frame, time, self._squares())
-        found = [face for area in areas for face in self._detector(frame, area)]
+        found = [face for model, area in areas for face in self._detectors[model](frame, area)]
         for face in sorted(found, key=lambda face: -face.side):
             if len(self._tracks) < self.max_faces and self._is_new(face):
                 landmarks, presence = self._mesh.fit(frame, face)

@@ -84,23 +84,23 @@ class Cutout:
         """The (2, 3) affine map from upright positions to the cutout's own."""
 
     def read(self, frame: Frame, dtype: type[np.uint8 | np.float32] = np.float32) -> NDArray[Any]:
-        """(rows, columns, 3) in the frame's stored channels. Floats keep the fractions of a level that carry a pulse."""
+        """(rows, columns, 3) in the stored channels. Floats keep the fractions of a level that carry a pulse."""
         left, top, right, bottom = self._box
         first, *chroma = frame.pixels()
-        first = first[top:bottom, left:right]
+        first = self._shrink(first[top:bottom, left:right], dtype)
         if not chroma:
-            return self._shrink(first.astype(dtype, copy=False))
-        # Luma is most of the data, and rounding it before the last halving leaves the colour alone.
-        while len(first) > 2 * self._size[1]:
-            first = _halve(first)
+            return first
         rows, columns = _chroma_steps(frame)
         part = np.s_[top // rows : -(-bottom // rows), left // columns : -(-right // columns)]
-        planes = (first, chroma[0][part], chroma[1][part])
-        return cv2.merge([self._shrink(plane.astype(dtype, copy=False)) for plane in planes])
+        return cv2.merge([first, self._shrink(chroma[0][part], dtype), self._shrink(chroma[1][part], dtype)])
 
-    def _shrink(self, plane: NDArray[Any]) -> NDArray[Any]:
+    def _shrink(self, plane: NDArray[Any], dtype: type[np.uint8 | np.float32]) -> NDArray[Any]:
         columns, rows = self._size
-        while plane.shape[0] >= 2 * rows and plane.shape[1] >= 2 * columns:
+        # Rounding before the last halving saves most of the time, and only where a pixel has many to average.
+        while plane.shape[1] >= 4 * columns:
+            plane = _halve(plane)
+        plane = plane.astype(dtype, copy=False)
+        if plane.shape[1] == 2 * columns:
             plane = _halve(plane)
         return plane if plane.shape[:2] == (rows, columns) else cv2.resize(plane, self._size)
 
