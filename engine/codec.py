@@ -19,6 +19,7 @@ _TAG = "__type__"
 # Sending a frame costs about as much as copying this many bytes.
 LARGE_BYTES = 65536
 _ALIGNMENT = 16
+_ANY_FILE_NAME = "surrogateescape"
 
 
 def encode(message: Message, on_device: list[Any] | None = None) -> list[Any]:
@@ -58,7 +59,9 @@ def encode(message: Message, on_device: list[Any] | None = None) -> list[Any]:
         raise TypeError(f"a {type(value).__name__} cannot travel on an edge")
 
     tick, body = message
-    frames[0] = msgpack.packb((VERSION, tick, isinstance(body, Keyed), body), default=plain)
+    frames[0] = msgpack.packb(
+        (VERSION, tick, isinstance(body, Keyed), body), default=plain, unicode_errors=_ANY_FILE_NAME
+    )
     return frames
 
 
@@ -83,7 +86,9 @@ def decode_trusted(frames: Sequence[Any], on_device: Sequence[Any] = ()) -> Mess
             raise RunError(f"a message holds a {tag}, a type that no node of this graph uses")
         return Payload.types[tag](**fields)
 
-    version, tick, keyed, body = msgpack.unpackb(frames[0], object_hook=rich, use_list=False, strict_map_key=False)
+    version, tick, keyed, body = msgpack.unpackb(
+        frames[0], object_hook=rich, use_list=False, strict_map_key=False, unicode_errors=_ANY_FILE_NAME
+    )
     if version != VERSION:
         raise RunError(f"a message has format version {version}, and this release reads version {VERSION}")
     return Message(Tick(*tick), Keyed(body) if keyed else body)

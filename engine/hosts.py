@@ -4,6 +4,7 @@ import enum
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -17,7 +18,7 @@ from typing import Any, Literal
 import msgpack
 from pydantic import SecretStr
 
-from rppg_engine.engine import codec
+from rppg_engine.engine import bookmark, codec
 from rppg_engine.engine.graph import Graph
 from rppg_engine.engine.node import Node, Sink, Source
 from rppg_engine.engine.node_stage import NodeStage, SinkStage
@@ -26,14 +27,14 @@ from rppg_engine.engine.parameters import adapter
 from rppg_engine.engine.plan import HostPlan
 from rppg_engine.engine.source_stage import SourceStage
 from rppg_engine.engine.stage import Signals, Stage
-from rppg_engine.engine.status import Failure, StageStatus
+from rppg_engine.engine.status import Failure, StageStatus, place_of
 
 Order = Literal["go", "stop", "abort"]
 
 
 class LocalHost:
-    def __init__(self, plan: HostPlan, patterns: Mapping[str, Node], changed: Callable[[], None]) -> None:
-        self._signals = signals = Signals(changed)
+    def __init__(self, plan: HostPlan, patterns: Mapping[str, Node], signals: Signals) -> None:
+        self._signals = signals
         self._stages: list[Stage] = []
         others = {}
         for name in plan.nodes:
@@ -67,18 +68,21 @@ class WorkerHost:
 
     def __init__(self, plan: HostPlan, graph: Graph, patterns: Mapping[str, Node], changed: Callable[[], None]) -> None:
         self._changed = changed
-        self._names = plan.nodes
+        self._plan = plan
         self._statuses = (StageStatus("opening", "", {}),)
-        self._heard: float | None = None
+        self._heard = time.monotonic()
         self._lost: Failure | None = None
         job = _job(plan, graph, patterns)
         ours, theirs = socket.socketpair()
-        with theirs:
+        with theirs, tempfile.TemporaryFile() as page:
+            page.truncate(bookmark.SIZE)
+            self._bookmark = bookmark.Bookmark(page.fileno(), plan.nodes)
+            descriptors = [theirs.fileno(), page.fileno()]
             # In a session of its own, Ctrl-C reaches only the parent, which then stops the graph in order.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "rppg_engine.engine.worker", str(theirs.fileno()), *plan.nodes],
+                [sys.executable, "-P", "-m", "rppg_engine.engine.worker", *map(str, descriptors), *plan.nodes],
                 stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
+                pass_fds=descriptors,
                 start_new_session=True,
             )
         self._connection: Connection[Any, Any] = Connection(ours.detach())
@@ -105,12 +109,16 @@ class WorkerHost:
         self._changed()
 
     def _place(self) -> str:
-        return max(self._statuses, key=lambda each: each.busy_seconds).place or f"node {self._names[0]!r}"
+        if last := self._bookmark.read(self._plan.lane.name if self._plan.lane else ""):
+            return place_of(*last)
+        return self._statuses[0].place or place_of(self._plan.nodes[0], None)
 
     def statuses(self) -> tuple[StageStatus, ...]:
         # A frozen worker sends nothing, so its silence counts as time spent on one tick.
-        silence = time.monotonic() - self._heard if self._heard else 0.0
-        first, *others = (replace(each, busy_seconds=max(each.busy_seconds, silence)) for each in self._statuses)
+        silence = time.monotonic() - self._heard
+        first, *others = self._statuses
+        if silence > max(each.busy_seconds for each in (first, *others)):
+            first = replace(first, busy_seconds=silence, place=self._place())
         if self._lost:
             first = replace(first, state="done", failure=self._lost, ended_in_order=False)
         return (first, *others)
@@ -139,7 +147,13 @@ def _job(plan: HostPlan, graph: Graph, patterns: Mapping[str, Node]) -> bytes:
         nodes[name] = (f"{location}:{cls.__name__}", adapter(cls).dump_python(patterns[name]))
     outputs = [graph.steps[edge.producer].ports.output for edge in plan.edges if edge.consumer in plan.nodes]
     imports = [location_of(output.payload) for output in outputs if output]
-    return bytes(msgpack.packb((sys.path, [each for each in imports if each], nodes, codec.pack(plan)), default=_plain))
+    return bytes(
+        msgpack.packb(
+            (sys.path, [each for each in imports if each], nodes, codec.pack(plan)),
+            default=_plain,
+            unicode_errors="surrogateescape",
+        )
+    )
 
 
 def _plain(value: Any) -> Any:

@@ -15,7 +15,7 @@ def sources_for(graph: Graph, inputs: Sequence[str] | Mapping[str, str]) -> dict
     pattern = graph.source.node
     assert isinstance(pattern, Source)
     try:
-        if isinstance(inputs, Mapping):
+        if inputs and isinstance(inputs, Mapping):
             named = [(name, fresh(pattern, input=each)) for name, each in inputs.items()]
         else:
             named = [(each.name, each) for each in [fresh(pattern, input=each) for each in inputs] or [pattern]]

@@ -18,10 +18,11 @@ class NodeTask(Task):
     def __init__(self, name: str, pattern: Node, plan: HostPlan) -> None:
         self.latest = [port.name for port in ports_of(pattern).inputs.values() if port.latest]
         joined = [edge for edge in plan.edges if edge.consumer == name and edge.port not in self.latest]
-        self.driver: Driver = driver_for(pattern, [edge.port for edge in joined if edge.keyed], bool(joined[0].period))
+        on_period = bool(joined[0].period)
+        self.driver: Driver = driver_for(pattern, [edge.port for edge in joined if edge.keyed], on_period)
         # Lateness is passed up only along one clock: a slow clock's figure would be a second old.
         self.keeps_clock = not isinstance(pattern, Periodic | Buffered)
-        super().__init__(name, self.driver.counters)
+        super().__init__(name, self.driver.counters, on_period)
 
     def join(self, lane: bytes) -> Join:
         return Join(self.inlets, self.latest, lane)
@@ -58,7 +59,10 @@ class NodeStage(Stage):
 
     def _step(self, task: NodeTask, message: Message) -> None:
         tick, body = message
-        self._task, self._tick, self._busy_since = task, tick, time.monotonic()
+        begun = time.monotonic()
+        self._task, self._tick, self._busy_since = task, tick, begun
+        if self.signals.bookmark:
+            self.signals.bookmark.write(task.name, tick, task.on_period)
         started = time.thread_time()
         results = task.driver.end(tick, body) if isinstance(body, End) else task.driver.feed(tick, body)
         processed = time.thread_time()
@@ -70,7 +74,9 @@ class NodeStage(Stage):
                 task.send(result)
             task.transport_seconds += time.thread_time() - processed
         if tick.max_latency:
-            lateness = max(tick.lateness(), task.lateness_behind() if task.keeps_clock else 0.0)
+            # Each node takes off its own working time, so the source hears only of queueing, which thinning can cure.
+            working = (time.monotonic() - begun) / tick.max_latency
+            lateness = max(tick.lateness(), task.lateness_behind() if task.keeps_clock else 0.0) - working
             for inlet in task.inlets.values():
                 inlet.lateness = lateness
 

@@ -18,8 +18,9 @@ from rppg_engine.engine.message import Message, Payload, Skip, Tick
 from rppg_engine.engine.node import Node, Sink
 from rppg_engine.engine.plan import HostPlan, Lane, placements, plan_edges
 from rppg_engine.engine.recording import replaying
+from rppg_engine.engine.stage import Signals
 from rppg_engine.engine.status import Failure, NodeStatistics
-from rppg_engine.engine.supervision import Crew, LaneCrew, breakdown
+from rppg_engine.engine.supervision import LIVE_STALL_SECONDS, Crew, LaneCrew, breakdown, stall
 
 logger = logging.getLogger(__name__)
 
@@ -84,6 +85,10 @@ class Run:
         """End the streams early and let the sinks finish. Safe in a signal handler and from any thread."""
         self._stop_by = self._stop_by or time.monotonic() + STOPPING_SECONDS
 
+    @property
+    def stopped(self) -> bool:
+        return self._stop_by is not None
+
     def statistics(self) -> RunStatistics:
         """Totals so far, restarts included. Safe from any thread."""
         return RunStatistics(
@@ -141,7 +146,7 @@ class Run:
 
     def _host(self, label: str | None, plan: HostPlan, patterns: Mapping[str, Node]) -> Host:
         if label is None:
-            return LocalHost(plan, patterns, self._changed.set)
+            return LocalHost(plan, patterns, Signals(self._changed.set))
         return WorkerHost(plan, self.graph, patterns, self._changed.set)
 
     def _supervise(self) -> None:
@@ -187,9 +192,14 @@ class Run:
             self._sinks_started = True
             for crew in self._sinks:
                 crew.start()
+        live = all(source.live for source in self.sources.values())
         for crew in self._sinks:
-            if failure := breakdown(crew.statuses()):
-                if failure.kind != "lost" or not all(lane.lane.live for lane in self._lanes):
+            statuses = crew.statuses()
+            # A file waits for a slow sink, such as a pager. A thread is left to recover, since it cannot be killed.
+            killable = live and isinstance(crew.hosts[0], WorkerHost)
+            hung = stall(statuses, self.graph.stall_timeout or LIVE_STALL_SECONDS) if killable else None
+            if failure := breakdown(statuses) or hung:
+                if failure.kind != "lost" or not live:
                     raise failure.error()
                 crew.log_restart(failure)
                 crew.close()

@@ -36,7 +36,7 @@ class Stride:
         self._probing = False
 
     def keeps(self, now: float, lateness: float) -> bool:
-        """Whether to pass on the item at hand. `now` is in seconds, and `lateness` is the graph's worst."""
+        """Whether to pass on this item. `now` is in seconds, and `lateness` the longest wait in a queue."""
         late = lateness > Shed.FRAME.value
         if late != self._late:
             self._late, self._since, self._lateness_then = late, now, lateness

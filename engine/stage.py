@@ -11,6 +11,7 @@ from typing import Any, Literal
 import zmq
 
 from rppg_engine.engine import codec
+from rppg_engine.engine.bookmark import Bookmark
 from rppg_engine.engine.edges import Inlet, NearOutlet, Outlet
 from rppg_engine.engine.message import End, Message, Tick
 from rppg_engine.engine.plan import HostPlan
@@ -24,6 +25,7 @@ class Signals:
     """From the supervisor to the stages of one host, and back."""
 
     changed: Callable[[], None]
+    bookmark: Bookmark | None = None
     go: threading.Event = field(default_factory=threading.Event)
     stop: threading.Event = field(default_factory=threading.Event)
     """A source ends its stream early. A sink finishes."""
@@ -34,8 +36,8 @@ class Signals:
 class Task:
     """A node with its edges and its accounts."""
 
-    def __init__(self, name: str, counters: Counter[str]) -> None:
-        self.name, self.counters = name, counters
+    def __init__(self, name: str, counters: Counter[str], on_period: bool = False) -> None:
+        self.name, self.counters, self.on_period = name, counters, on_period
         self.inlets: dict[str, Inlet] = {}
         self.outlets: list[Outlet] = []
         self.near_outlets: list[NearOutlet] = []
@@ -109,8 +111,7 @@ class Stage:
         raise NotImplementedError
 
     def _place(self) -> str:
-        periodic = any(inlet.edge.period for inlet in list(self._task.inlets.values()))
-        return place_of(self._task.name, self._tick, periodic)
+        return place_of(self._task.name, self._tick, self._task.on_period)
 
     def _fail(self, error: BaseException) -> None:
         self._failure = self._failure or Failure.from_error(error, self._place())

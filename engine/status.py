@@ -28,7 +28,7 @@ def place_of(node: str, tick: Tick | None, periodic: bool = False) -> str:
     if tick is None:
         return f"node {node!r}"
     frame = "" if periodic else f"frame {tick.number}, "
-    return f"node {node!r} at {frame}{tick.time:.2f} s of {tick.source}"
+    return f"node {node!r} at {frame}{tick.time:.2f} s" + (f" of {tick.source}" if tick.source else "")
 
 
 class NodeStatistics(Payload):

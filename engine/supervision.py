@@ -14,6 +14,7 @@ logger = logging.getLogger(__name__)
 
 FILE_STALL_SECONDS = 60.0
 LIVE_STALL_SECONDS = 5.0
+OPENING_SECONDS = 60.0
 CLOSING_SECONDS = 0.3
 LONGEST_PAUSE_SECONDS = 8.0
 # A node that raises this often, each time within a minute of its start, has a bug that no restart will mend.
@@ -66,6 +67,14 @@ def breakdown(statuses: list[StageStatus]) -> Failure | None:
     return next((each.failure for each in statuses if each.state == "done" and not each.ended_in_order), None)
 
 
+def stall(statuses: list[StageStatus], seconds: float) -> Failure | None:
+    for status in statuses:
+        allowed = max(seconds, OPENING_SECONDS) if status.state == "opening" else seconds
+        if status.busy_seconds > allowed:
+            return Failure(f"{status.place} made no progress for {allowed:g} s (see stall_timeout)", "lost")
+    return None
+
+
 class LaneCrew(Crew):
     """The graph on one source. A live one is restarted whole, in a new epoch, so no stale state survives."""
 
@@ -92,24 +101,18 @@ class LaneCrew(Crew):
         self.state, self.failure = "ended", self.failure or failure
 
     def watch(self, may_restart: bool) -> None:
-        if self.state not in ("opening", "ready", "running"):
+        if not self.hosts:
             return
         statuses = self.statuses()
-        if failure := breakdown(statuses) or self._stall(statuses):
+        if failure := breakdown(statuses) or stall(statuses, self._stall_seconds):
             if may_restart and self._worth_restarting(failure, statuses):
                 self._schedule_restart(failure, statuses)
             else:
                 self.end(failure)
         elif self.state == "opening" and all(each.state == "ready" for each in statuses):
             self.state = "ready"
-        elif all(each.state == "done" for each in statuses):
+        elif self.state == "running" and all(each.state == "done" for each in statuses):
             self.state, self.failure = "draining", next((each.failure for each in statuses if each.failure), None)
-
-    def _stall(self, statuses: list[StageStatus]) -> Failure | None:
-        slowest = max(statuses, key=lambda each: each.busy_seconds)
-        if self.state != "running" or slowest.busy_seconds <= self._stall_seconds:
-            return None
-        return Failure(f"{slowest.place} made no progress for {self._stall_seconds:g} s (see stall_timeout)", "lost")
 
     def _worth_restarting(self, failure: Failure, statuses: list[StageStatus]) -> bool:
         if not self.lane.live or not self._running_since or failure.kind == "refused":

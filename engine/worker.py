@@ -13,10 +13,12 @@ from typing import Any, cast
 import msgpack
 
 from rppg_engine.engine import codec
+from rppg_engine.engine.bookmark import Bookmark
 from rppg_engine.engine.hosts import LocalHost, Order
 from rppg_engine.engine.logs import configure_logging
 from rppg_engine.engine.node_types import load_module, load_node_type
 from rppg_engine.engine.parameters import adapter
+from rppg_engine.engine.stage import Signals
 
 REPORT_SECONDS = 0.25
 CLOSING_SECONDS = 1.0
@@ -33,13 +35,14 @@ def _report(parent: "Connection[Any, Any]", host: LocalHost, changed: threading.
 def main() -> None:
     configure_logging()
     parent: Connection[Any, Any] = Connection(int(sys.argv[1]))
-    sys.path[:], imports, nodes, packed_plan = msgpack.unpackb(parent.recv_bytes(), strict_map_key=False)
+    job = msgpack.unpackb(parent.recv_bytes(), strict_map_key=False, unicode_errors="surrogateescape")
+    sys.path[:], imports, nodes, packed_plan = job
     plan = codec.unpack(packed_plan)
     for location in imports:
         load_module(location)
     patterns = {name: adapter(load_node_type(cls)).validate_python(values) for name, (cls, values) in nodes.items()}
     changed = threading.Event()
-    host = LocalHost(plan, patterns, changed.set)
+    host = LocalHost(plan, patterns, Signals(changed.set, Bookmark(int(sys.argv[2]), plan.nodes)))
     threading.Thread(target=_report, args=(parent, host, changed), daemon=True).start()
     orphaned = False
     try:

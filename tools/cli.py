@@ -16,6 +16,7 @@ COMMANDS: dict[str, str] = {
     "nodes": "graphs:nodes",
     "schema": "graphs:schema",
     "keygen": "keygen:keygen",
+    "soak": "soak:soak",
     "simulate": "simulate:simulate",
     "train relight": "train_relight:train_relight",
     "evaluate": "evaluate:evaluate",

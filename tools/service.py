@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from rppg_engine.engine import RunError
 from rppg_engine.engine.run import Run
 
 PING_SECONDS = 1.0
@@ -25,6 +26,8 @@ def execute(run: Run) -> None:
     if address := os.environ.pop("NOTIFY_SOCKET", None):
         run.on_pass = _notifier(address)
     run.execute()
+    if run.stopped and not any(source.live for source in run.sources.values()):
+        raise RunError("stopped before the end of the input; the results so far are kept")
 
 
 def _notifier(address: str) -> Callable[[bool], None]:

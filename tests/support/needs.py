@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -15,3 +16,11 @@ def lacking(what):
 
 def program(name):
     return shutil.which(name) or lacking(f"{name} is not on PATH")
+
+
+def isolated(*command):
+    """`command` in a network namespace of its own that has only loopback. Nothing that it starts outlives it."""
+    unshare = [program("unshare"), "--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc"]
+    if subprocess.run([*unshare, "true"], capture_output=True, check=False).returncode:
+        lacking("this user may not make namespaces")
+    return [*unshare, "sh", "-c", f'{program("ip")} link set lo up && "$@"', "sh", *map(str, command)]

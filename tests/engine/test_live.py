@@ -1,0 +1,91 @@
+import itertools
+import time
+
+import pytest
+
+from rppg_engine.engine import RunError
+from rppg_engine.engine.run import Run
+from rppg_engine.engine.shedding import Stride
+from rppg_engine.engine.streaming import messages_of
+from support.toy_graphs import chain, plain, values
+from support.toy_nodes import Count, Scale, Slow, Stuck, Total, Trouble
+
+
+def camera(seconds):
+    return Count(items=30 * seconds, rate=30, paced=True)
+
+
+def simulate_load(service_seconds, seconds):
+    """A queue served at `service_seconds(now)` an item. Gives the stride and the lateness at each of 30 Hz."""
+    stride, free_at, lateness, history = Stride(), 0.0, 0.0, []
+    for now in (index / 30 for index in range(30 * seconds)):
+        if stride.keeps(now, lateness):
+            lateness = max(0.0, free_at - now) / 0.25
+            free_at = max(free_at, now) + service_seconds(now)
+        history.append((stride.step, lateness))
+    return history
+
+
+@pytest.mark.parametrize(("service", "needed"), [(0.02, 1), (0.04, 2), (0.09, 3), (0.15, 5)])
+def test_the_stride_settles_where_the_graph_keeps_up(service, needed):
+    settled = simulate_load(lambda _: service, 120)[30 * 60 :]
+    assert sum(lateness < 1 for _, lateness in settled) > 0.9 * len(settled)
+    assert max(step for step, _ in settled) <= 2 * needed
+
+
+def test_the_stride_returns_to_every_frame_when_the_load_goes():
+    assert simulate_load(lambda now: 0.1 if now < 40 else 0.005, 65)[-1][0] == 1
+
+
+def test_one_spike_costs_no_frames():
+    assert {step for step, _ in simulate_load(lambda now: 0.4 if now == 1 else 0.005, 5)} == {1}
+
+
+@pytest.mark.realtime
+@pytest.mark.parametrize("processes", [(), (2,)])
+def test_a_slow_node_thins_the_frames_and_no_late_value_is_given(processes):
+    run = Run(chain(camera(6), Scale(factor=1), Slow(seconds=0.05), Total(seconds=0.5), Scale(), processes=processes))
+    seen = [(plain(body), tick.age()) for _, (tick, body) in messages_of(run, ["n4"])]
+    assert run.statistics().sources["count"].nodes["n0"].counters["shed_frame"] > 30
+    assert max(age for value, age in seen if value != "overloaded") < 0.25
+    assert sum(value != "overloaded" for value, _ in seen) >= 6
+
+
+@pytest.mark.realtime
+def test_a_stale_window_is_shed_and_counted():
+    run = Run(chain(camera(2), Total(), Slow(seconds=0.3, until=1.5), Scale()))
+    assert [plain(body) == "overloaded" for _, (_, body) in messages_of(run, ["n3"])] == [True, False]
+    assert run.statistics().sources["count"].nodes["n3"].counters == {"shed_window": 1}
+
+
+@pytest.mark.realtime
+def test_a_stuck_sink_does_not_stall_measuring():
+    run = Run(chain(camera(60), Scale(factor=1)).add("stuck", Stuck(), value="n1"))
+    stream = messages_of(run, ["n1"])
+    assert [body.value for _, (_, body) in itertools.islice(stream, 40)] == list(range(40))
+    started = time.monotonic()
+    stream.close()
+    assert time.monotonic() - started < 2
+    assert run.statistics().sources["count"].nodes["n1"].counters["shed_sink_stuck"] > 20
+
+
+@pytest.mark.realtime
+@pytest.mark.parametrize(("how", "processes"), [("SIGKILL", [1]), ("SIGSTOP", [1]), ("hang", []), ("raise", [])])
+def test_a_live_source_restarts_in_a_new_epoch_and_its_neighbour_never_notices(tmp_path, how, processes):
+    trouble = Trouble(how=how, once=tmp_path / "done", source="a")
+    run = Run(chain(camera(60), trouble, processes=processes, stall_timeout=1), ["a", "b"])
+    seen = {"a": [], "b": []}
+    for _, (tick, body) in messages_of(run, ["n1"]):
+        seen[tick.source].append((tick, body.value))
+        if tick.epoch and body.value > 15:
+            break
+    times = [tick.time for tick, _ in seen["a"]]
+    assert times == sorted(times)
+    assert [value for _, value in seen["b"]] == list(range(len(seen["b"])))
+    assert {name: source.restarts for name, source in run.statistics().sources.items()} == {"a": 1, "b": 0}
+
+
+@pytest.mark.realtime
+def test_a_node_that_always_crashes_is_given_up():
+    with pytest.raises(RunError, match="ZeroDivisionError"):
+        values(chain(camera(60), Trouble(how="raise", at=0)))

@@ -1,0 +1,54 @@
+import stat
+
+import pytest
+
+from rppg_engine.engine import RunError, UsageError
+from rppg_engine.engine.recording import Recorder, Replay
+from rppg_engine.engine.run import Run
+from support.toy_graphs import chain, messages, plain
+from support.toy_nodes import Add, Count, Scale, SkipOdd, Split, Total
+
+
+def record(graph, node, path):
+    Run(graph.copy().add("recorder", Recorder(path=path, node=node), value=node)).execute()
+    return str(path)
+
+
+def summary(graph, inputs=()):
+    return [(tick.source, tick.epoch, tick.time, plain(body)) for tick, body in messages(graph, inputs)]
+
+
+@pytest.mark.parametrize("node", ["n0", "n1", "n2"])
+def test_a_replay_gives_what_the_source_gave(tmp_path, node):
+    graph = chain(Count(epoch_at=12), SkipOdd(), Split(), Total())
+    path = record(graph, node, tmp_path / "edge.rppg")
+    assert summary(graph, [path]) == summary(graph)
+    assert stat.S_IMODE((tmp_path / "edge.rppg").stat().st_mode) == 0o600
+
+
+def test_a_replay_node_takes_its_type_from_its_input(tmp_path):
+    path = record(chain(Count(), Split()), "n1", tmp_path / "edge.rppg")
+    assert summary(chain(Replay(), Total()), [path]) == summary(chain(Count(), Split(), Total()))
+
+
+def test_a_graph_that_needs_more_than_the_recording_says_so(tmp_path):
+    graph = chain(Count(), Scale()).add("sum", Add(), left="n0", right="n1")
+    with pytest.raises(UsageError, match="'sum': it also needs 'n0'"):
+        Run(graph, [record(graph, "n1", tmp_path / "edge.rppg")])
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda content: content[: len(content) // 2], "breaks off at 1"),
+        (lambda content: content.replace(b"version\x01", b"version\x02"), "version 2"),
+        (lambda content: b"t,ppg\n", "not a recording"),
+        (lambda content: b"", "not a recording"),
+    ],
+)
+def test_a_damaged_recording_is_named(tmp_path, damage, cause):
+    graph, path = chain(Count(), Total()), tmp_path / "edge.rppg"
+    record(graph, "n0", path)
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(RunError, match=cause):
+        summary(graph, [str(path)])

@@ -1,0 +1,73 @@
+import csv
+import stat
+
+import pytest
+
+from rppg_engine.engine import RunError, Tick
+from rppg_engine.nodes.sinks.payloads import Records
+from rppg_engine.nodes.sinks.writer import RecordWriter
+from support.command import parse_records
+
+FILE, CAMERA = Tick(), Tick(max_latency=0.25)
+
+
+def write(path, tick, *rows, **parameters):
+    writer = RecordWriter(path=path, **parameters)
+    writer.open()
+    for row in rows:
+        writer.process(tick, Records((row,)))
+    writer.close()
+
+
+def read_csv(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_recording_replaces_the_file_and_a_camera_appends(tmp_path):
+    path = tmp_path / "out.csv"
+    for tick, value in [(FILE, 1), (FILE, 2), (CAMERA, 3)]:
+        write(path, tick, {"t": value, "range": (1.5, 2), "none": None})
+    assert read_csv(path) == [{"t": t, "range": "[1.5, 2]", "none": ""} for t in "23"]
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@x", "\t=1", " =1"])
+def test_text_never_becomes_a_formula(tmp_path, name):
+    write(tmp_path / "out.csv", FILE, {"source": name, "t": -1})
+    assert read_csv(tmp_path / "out.csv") == [{"source": f"'{name}", "t": "-1"}]
+
+
+def test_awkward_names_stay_text(tmp_path):
+    name = '<b>=1+1/#;=2,"é"\n'
+    write(tmp_path / "out.CSV", FILE, {"source": name})
+    write(tmp_path / "out.jsonl", FILE, {"source": name})
+    assert read_csv(tmp_path / "out.CSV") == parse_records((tmp_path / "out.jsonl").read_text()) == [{"source": name}]
+
+
+def test_other_columns_start_a_new_file_and_keep_the_old(tmp_path):
+    write(tmp_path / "out.csv", CAMERA, {"a": 1})
+    write(tmp_path / "out.csv", CAMERA, {"a": 2, "b": 3})
+    assert [read_csv(path) for path in sorted(tmp_path.iterdir())] == [[{"a": "1"}], [{"a": "2", "b": "3"}]]
+
+
+def test_a_line_torn_by_a_power_cut_does_not_spoil_the_next(tmp_path):
+    (path := tmp_path / "out.jsonl").write_text('{"t": 1}\n{"t"')
+    write(path, CAMERA, {"t": 2})
+    assert path.read_text().splitlines() == ['{"t": 1}', '{"t"', '{"t": 2}']
+
+
+def test_rotation_loses_nothing_unless_asked_to(tmp_path):
+    rows = [{"t": t} for t in range(100, 130)]
+    write(tmp_path / "a.b.csv", CAMERA, *rows, rotate_mb=50e-6)
+    assert len(list(tmp_path.iterdir())) == 3
+    assert [int(row["t"]) for path in sorted(tmp_path.iterdir()) for row in read_csv(path)] == list(range(100, 130))
+    write(tmp_path / "a.csv", CAMERA, *rows, rotate_mb=20e-6, keep=1)
+    assert len(list(tmp_path.iterdir())) == 3 + 2
+
+
+def test_a_path_that_cannot_be_written_is_named(tmp_path):
+    with pytest.raises(RunError, match=r"cannot write .*out.csv: No such file or directory"):
+        write(tmp_path / "nowhere/out.csv", FILE)
+    with pytest.raises(ValueError, match=r"\.jsonl or \.csv"):
+        RecordWriter(path=tmp_path / "out.txt")
