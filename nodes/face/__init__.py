@@ -5,4 +5,5 @@ NODES: dict[str, str] = {
     "skin_mask": "skin:SkinMask",
     "face_roi": "roi:FaceRoi",
     "box_roi": "box:BoxRoi",
+    "overlay": "overlay:Overlay",
 }

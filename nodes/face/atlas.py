@@ -17,7 +17,7 @@ CELLS = 16
 # the tips of its right, down and back axes, each one face width long.
 LANDMARKS, LATTICE, AXES = np.s_[:468], np.s_[468:-4], np.s_[-4:]
 _REACH = 0.09
-_SLOPE = np.gradient(np.eye(CELLS, dtype=np.float32), axis=0)
+_SLOPE = np.array(np.gradient(np.eye(CELLS), axis=0), np.float32)
 _FACING = (0.3, 0.7)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from rppg_engine.engine import Node
-from rppg_engine.nodes.face.regions import averaging_matrix
+from rppg_engine.nodes.face.regions import MAX_GRID, averaging_matrix
 from rppg_engine.nodes.signal.payloads import Sample
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.sampling import Cutout, colour_matrix
@@ -24,7 +24,7 @@ class BoxRoi(Node):
 
     box: tuple[Share, Share, Share, Share] = (0, 0, 1, 1)
     """Left, top, right and bottom, as shares of the upright frame's width and height."""
-    grid: Annotated[int, Field(ge=1, le=16)] = 1
+    grid: Annotated[int, Field(ge=1, le=MAX_GRID)] = 1
     """Patches along each side of the box."""
 
     def __post_init__(self) -> None:

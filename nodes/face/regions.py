@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Region: TypeAlias = Literal["grid", "forehead", "cheeks"]
 Bands: TypeAlias = tuple[tuple[float, float], ...]
+MAX_GRID = 16
 
 # Rows and columns, as shares of the texture's side. Each row and column together make one patch.
 _NAMED: dict[Region, tuple[Bands, Bands]] = {

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from rppg_engine.engine import Node, Skip, Tick
 from rppg_engine.nodes.face.payloads import TEXELS, Face, Skin
-from rppg_engine.nodes.face.regions import Region, averaging_matrix, bands
+from rppg_engine.nodes.face.regions import MAX_GRID, Region, averaging_matrix, bands
 from rppg_engine.nodes.face.smoothing import approach
 from rppg_engine.nodes.signal.payloads import Sample
 from rppg_engine.nodes.video.sampling import Floats
@@ -27,7 +27,7 @@ class FaceRoi(Node):
 
     region: Region = "grid"
     """`grid` covers the face, `forehead` is one patch, and `cheeks` is two."""
-    grid: Annotated[int, Field(ge=1, le=16)] = 8
+    grid: Annotated[int, Field(ge=1, le=MAX_GRID)] = 8
     """Patches along each side of the grid."""
     min_width: Annotated[float, Field(ge=0)] = 24
     """The width in pixels below which a face is too small to measure."""
