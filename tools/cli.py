@@ -11,6 +11,7 @@ import typer
 COMMANDS: dict[str, str] = {
     "run": "run:run",
     "report": "report:report",
+    "bench": "bench:bench",
     "check": "graphs:check",
     "draw": "graphs:draw",
     "nodes": "graphs:nodes",

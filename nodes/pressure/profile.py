@@ -48,6 +48,7 @@ class Personal:
         # Imported here because a run without a profile should not pay for it.
         from scipy.special import ndtri, stdtrit
 
+        self.count = len(readings)
         cuff = np.array([reading.cuff for reading in readings])
         deviations = np.array([reading.deviation for reading in readings])
         familiarity = np.array([reading.familiarity for reading in readings])
@@ -56,17 +57,19 @@ class Personal:
         gain = np.array(general.gain) * familiarity.mean()
         errors = cuff - cuff.mean(axis=0) - familiarity[:, None] * gain * (deviations - self._usual)
 
-        def half_width(scatter: NDArray[np.float64], unnarrowed: Pair) -> NDArray[np.float64]:
+        def half_width(scatter: NDArray[np.float64], unnarrowed: NDArray[np.float64]) -> NDArray[np.float64]:
             """Student's prediction interval. It exceeds the general one only where the readings scatter more."""
-            count = len(scatter)
+            count = self.count
             if count == 1:
-                return np.array(unnarrowed)
+                return unnarrowed
             sd = np.maximum(scatter.std(axis=0, ddof=1), LEAST_SD) * np.sqrt(1 + 1 / count)
             tail = (1 + LEVEL) / 2
             return np.asarray(np.minimum(stdtrit(count - 1, tail) * sd, np.maximum(unnarrowed, ndtri(tail) * sd)))
 
-        familiar = half_width(errors, general.half_width)
-        unfamiliar = np.maximum(half_width(cuff, general.half_width), familiar) * _UNFAMILIAR_WIDENING
+        familiar = half_width(errors, general.apply(self._usual, familiarity.mean())[1])
+        unfamiliar = np.maximum(
+            half_width(cuff, np.array(general.fallback_half_width)), _UNFAMILIAR_WIDENING * familiar
+        )
         self.calibration = Calibration(
             population=cuff.mean(axis=0).tolist(),
             gain=gain.tolist(),

@@ -60,7 +60,7 @@ def read_cali56(folder: Path) -> list[Subject]:
 
 
 def beat_period(segment: NDArray[np.float64]) -> int:
-    """Samples from one upstroke to the next: the shortest lag at which the rising slope repeats about as well as any."""
+    """Samples between upstrokes: the shortest lag at which the rising slope repeats about as well as at any."""
     rise = np.maximum(signal.savgol_filter(segment, RATE_HZ // 8, 2, deriv=1), 0)
     rise -= rise.mean()
     lags = np.arange(*(round(seconds * RATE_HZ) for seconds in _PERIODS))

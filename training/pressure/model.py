@@ -45,7 +45,8 @@ class Model:
             for rows in (np.isin(scored.person, group) for group in (people, *dataset.groups.values()))
             if rows.any()
         ]
-        gain = uncertainty.transferable_gain(np.array(self.calibration.gain), cases)
+        shift = uncertainty.OTHER_POPULATION_SD * self._scored.sd()
+        gain = uncertainty.transferable_gain(np.array(self.calibration.gain), cases, shift)
         return uncertainty.calibrate(self._scored, self.regressor.population, gain, uncertainty.OTHER_POPULATION_SD)
 
     def estimate(

@@ -130,17 +130,18 @@ class Regressor(nn.Module):
     def _inputs(self, examples: Examples, state: NDArray[np.int64] | None = None) -> tuple[Tensor, Tensor]:
         state = examples.state if state is None else state
         numbers = prior.prompt_numbers(examples.descriptors, self.thresholds, state[:, None])
-        levels = np.unravel_index(numbers, prior.LEVELS)
+        levels = np.unravel_index(np.arange(prior.PROMPT_COUNT), prior.LEVELS)
         one_hot = [self._tensor(np.eye(count)[level]) for count, level in zip(prior.LEVELS, levels, strict=True)]
+        rows = torch.tensor(numbers, device=self.sd.device)
         match self.recipe.prior:
             case "language":
-                priors = self.reduce(self._tensor(self.table))[torch.tensor(numbers, device=self.sd.device)]
+                priors = self.reduce(self._tensor(self.table))[rows]
             case "numeric":
-                priors = torch.cat([self.standardise(self._tensor(_numeric(examples))), one_hot[-1]], dim=-1)
+                priors = torch.cat([self.standardise(self._tensor(_numeric(examples))), one_hot[-1][rows]], dim=-1)
             case "categorical":
-                priors = 2 * torch.cat(one_hot, dim=-1)
+                priors = 2 * torch.cat(one_hot, dim=-1)[rows]
             case "none":
-                priors = one_hot[0][..., :0]
+                priors = self._tensor(np.zeros((*numbers.shape, 0)))
         signals = self.slope(self._tensor(examples.signals))
         return torch.zeros_like(signals) if self.recipe.signal == "none" else signals, priors
 

@@ -1,6 +1,7 @@
 """Fitting the fallback and the intervals, from predictions for people whom the predictor never saw."""
 
 from collections.abc import Iterable
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,9 @@ class Scored(NamedTuple):
     """(records, 2): the reference less the population's mean."""
     deviation: NDArray[np.float64]
     """(records, 2): the net's, times the record's familiarity."""
+
+    def sd(self) -> NDArray[np.float64]:
+        return np.asarray(np.sqrt(person_weights(self.person) @ self.truth**2))
 
 
 def fit_territory(train: Examples, held_out: list[NDArray[np.int64]]) -> Territory:
@@ -76,18 +80,23 @@ def half_width(
 def fit_gain(scored: Scored) -> NDArray[np.float64]:
     """The least-squares slope of truth on deviation, 0 to 1, shrunk to 0 where chance could explain it."""
     weights, people = person_weights(scored.person), np.unique(scored.person).size
-    product, power = weights @ (scored.truth * scored.deviation), weights @ scored.deviation**2 + 1e-9
-    explained = product**2 / (power * (weights @ scored.truth**2) + 1e-9)
+    shared, power = weights @ (scored.truth * scored.deviation), weights @ scored.deviation**2 + 1e-9
+    explained = shared**2 / (power * (weights @ scored.truth**2) + 1e-9)
     t_squared = (people - 2) * explained / (1 - explained + 1e-9)
-    return np.asarray(np.clip(product / power, 0, 1) * np.clip(1 - 1 / (t_squared + 1e-9), 0, 1))
+    return np.asarray(np.clip(shared / power, 0, 1) * np.clip(1 - 1 / (t_squared + 1e-9), 0, 1))
 
 
-def transferable_gain(gain: NDArray[np.float64], cases: Iterable[Scored]) -> NDArray[np.float64]:
-    """The largest gain up to `gain` that loses at most `TOLERATED_MMHG` to the mean in each of the `cases`."""
+def transferable_gain(
+    gain: NDArray[np.float64], cases: Iterable[Scored], shift: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """The largest gain up to `gain` that loses at most `TOLERATED_MMHG` to the mean in each of the `cases`.
+
+    Each has to hold as it is, and with its pressures moved by `shift` either way.
+    """
     gains = np.linspace(0, 1, 101)[:, None] * gain
     safe = np.ones(gains.shape, bool)
-    for case in cases:
-        errors = person_weights(case.person) @ np.abs(case.truth - gains[:, None] * case.deviation)
+    for case, sign in product(cases, (-1, 0, 1)):
+        errors = person_weights(case.person) @ np.abs(case.truth + sign * shift - gains[:, None] * case.deviation)
         safe &= errors <= errors[0] + TOLERATED_MMHG
     return np.asarray(np.max(gains * safe, axis=0))
 
@@ -96,7 +105,7 @@ def calibrate(
     scored: Scored, population: NDArray[np.float64], gain: NDArray[np.float64], shift_sd: float = 0.0
 ) -> Calibration:
     """Intervals for people whose mean pressure may lie `shift_sd` from the training people's."""
-    sd = np.sqrt(person_weights(scored.person) @ scored.truth**2)
+    sd = scored.sd()
     familiar = half_width(scored.truth - gain * scored.deviation, scored.person, shift_sd * sd)
     fallback = np.maximum(half_width(scored.truth, scored.person, UNKNOWN_POPULATION_SD * sd), familiar)
     return Calibration(

@@ -1,0 +1,66 @@
+"""`rppg-engine bp render` and `rppg-engine bp score`: checking a bundle through the whole graph."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rppg_engine.tools.commands.options import SetOption, parse_settings
+
+
+def render(
+    output: Annotated[Path, typer.Option("--output", "-o", help="An empty folder for the videos and their manifest.")],
+    cali56: Annotated[Path | None, typer.Option(help="Render this set's real PPG, and no invented people.")] = None,
+    people: Annotated[int, typer.Option(min=1, max=999, help="Invented people, whose pulse shape follows BP.")] = 30,
+    portraits: Annotated[Path | None, typer.Option(help="A folder of faces; its held-out people are used.")] = None,
+    seconds: Annotated[float, typer.Option(min=10, max=100, help="Length of each video.")] = 14,
+    seed: Annotated[int, typer.Option(min=0, help="Fixes the invented people.")] = 0,
+) -> None:
+    """Render videos with known pressures, and a manifest for `train bp` or `bp score`."""
+    import numpy as np
+    from rich.console import Console
+    from rich.progress import track
+
+    from rppg_engine.engine import RunError, UsageError
+    from rppg_engine.nodes.simulation.pulses import Recording
+    from rppg_engine.training.datasets import portraits as faces
+    from rppg_engine.training.pressure import rendering
+
+    sitters = rendering.shaped_sitters(people, seed)
+    if cali56:
+        try:
+            from rppg_engine.training.pressure.contact import RATE_HZ, read_cali56
+        except ModuleNotFoundError as error:
+            raise RunError(f"--cali56 needs {error.name}: install rppg-engine[train]") from None
+        sitters = [
+            rendering.Sitter(name, pressure, Recording(np.arange(ppg.size) / RATE_HZ, ppg))
+            for name, pressure, _, (ppg,) in read_cali56(cali56)
+        ]
+    pictures = [person.portraits[0] for person in faces.people(portraits, "held-out")] if portraits else []
+    if portraits and not pictures:
+        raise UsageError(f"{portraits}: none of its people is held out")
+    try:
+        output.mkdir(parents=True, exist_ok=True)
+        if any(output.iterdir()):
+            raise UsageError(f"{output} is not empty")
+    except OSError as error:
+        raise UsageError(f"{output}: {error.strerror}") from None
+    console = Console(stderr=True)
+    videos = rendering.render(sitters, pictures or [None], seconds, output)
+    written = list(track(videos, "Rendering", len(sitters), console=console, disable=not console.is_terminal))
+    typer.echo(f"Wrote {len(written)} videos and their manifest to {output}", err=True)
+
+
+def score(
+    manifest: Annotated[Path, typer.Argument(help="A CSV manifest of videos with pressures, or its folder.")],
+    bundle: Annotated[Path | None, typer.Option(help="Weights from `train bp`; the shipped ones if unset.")] = None,
+    settings: SetOption = None,
+) -> None:
+    """Run `bp_live` on each video, and compare its records with the references and with the training mean."""
+    from rppg_engine.engine.logs import configure_logging
+    from rppg_engine.tools.pressure_scoring import score_manifest
+
+    configure_logging()
+    typer.echo(
+        score_manifest(manifest, ({"defaults.bundle": str(bundle)} if bundle else {}) | parse_settings(settings))
+    )

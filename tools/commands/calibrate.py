@@ -1,0 +1,74 @@
+"""`rppg-engine calibrate`."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from rppg_engine.tools.commands.options import SetOption, parse_settings
+
+_READING = re.compile(r"\s*(\d+(?:[.,]\d+)?)\s*/\s*(\d+(?:[.,]\d+)?)\s*")
+
+
+def calibrate(
+    inputs: Annotated[
+        list[Path],
+        typer.Argument(metavar="VIDEO... | TABLE", help="Videos of one person, or a CSV of video, sbp, dbp."),
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The profile to write.")],
+    cuff: Annotated[
+        list[str] | None, typer.Option(metavar="SBP/DBP", help="The cuff's reading in mmHg: one per video, in order.")
+    ] = None,
+    person: Annotated[str | None, typer.Option(help="Take only this person's rows of the table.")] = None,
+    state: Annotated[
+        Literal["resting", "deep-breathing", "post-exercise"] | None, typer.Option(help="Where the table gives none.")
+    ] = None,
+    bundle: Annotated[Path | None, typer.Option(help="Weights from `train bp`; the shipped ones if unset.")] = None,
+    graph: Annotated[str, typer.Option(help="The graph that the profile is for.")] = "bp_live",
+    settings: SetOption = None,
+) -> None:
+    """Write a personal profile from videos with cuff readings. Use it with `run --set bp.profile=FILE`."""
+    from rppg_engine.engine import UsageError
+    from rppg_engine.nodes.pressure.bundle import describe
+    from rppg_engine.nodes.pressure.profile import Profile, personalise
+    from rppg_engine.tools import api
+    from rppg_engine.training.pressure.calibration import make_profile
+    from rppg_engine.training.pressure.manifest import Recording, implausible, read_manifest
+
+    if not cuff and len(inputs) == 1 and inputs[0].suffix.lower() in (".csv", ".tsv", ".txt"):
+        recordings = read_manifest(inputs[0], needs_person=person is not None)
+        recordings = [each for each in recordings if person is None or each.person == person.casefold()]
+        if not recordings:
+            raise UsageError(f"{inputs[0]}: no row for the person {person!r}")
+    elif len(cuff or []) != len(inputs):
+        raise UsageError(f"give one --cuff SBP/DBP for each video: there are {len(cuff or [])} for {len(inputs)}")
+    else:
+        recordings = []
+        for video, text in zip(inputs, cuff or [], strict=True):
+            if not (match := _READING.fullmatch(text)):
+                raise UsageError(f"--cuff {text}: write SBP/DBP in mmHg, such as 121/79")
+            sbp, dbp = (float(number.replace(",", ".")) for number in match.groups())
+            if cause := implausible(sbp, dbp):
+                raise UsageError(f"--cuff {text}: {cause}")
+            recordings.append(Recording(f"{video} with --cuff {text}", "", video, (sbp, dbp)))
+    if output.exists():
+        try:
+            Profile.read(output, "a profile")
+        except UsageError:
+            raise UsageError(f"{output} exists and is no profile, so it is not replaced") from None
+    elif not output.parent.is_dir():
+        raise UsageError(f"{output.parent}: no such folder")
+
+    chosen = {"defaults.bundle": bundle, "prompts.state": state}
+    loaded = api.load(graph, {key: str(value) for key, value in chosen.items() if value} | parse_settings(settings))
+    profile = make_profile(recordings, loaded)
+    profile.write(output, mode=0o600)
+
+    weights = next(getattr(step.node, "bundle", None) for step in loaded.steps.values() if hasattr(step.node, "bundle"))
+    for name, personal in personalise(profile, describe(weights).calibration).items():
+        fitted = personal.calibration
+        pairs = zip(("SBP", "DBP"), fitted.population, fitted.half_width, strict=True)
+        ranges = ", ".join(f"{what} {mid:.0f} ({mid - half:.0f} to {mid + half:.0f})" for what, mid, half in pairs)
+        typer.echo(f"{name}: {ranges} mmHg, 90% intervals from {personal.count} reading(s)")
+    typer.echo(f"Wrote {output}. Use it with --set bp.profile={output}", err=True)
