@@ -21,7 +21,11 @@ class Camera(Protocol):
     @property
     def name(self) -> str: ...
 
-    def connect(self, decoding: Decoding) -> InputContainer: ...
+    @property
+    def timeout(self) -> float: ...
+
+    def connect(self, decoding: Decoding, wary: bool) -> InputContainer:
+        """Reading gives up when the line is silent for `timeout`, or if `wary`, when it carries no video for as long."""
 
 
 def is_url(address: str) -> bool:
@@ -72,21 +76,24 @@ class NetworkCamera:
     def name(self) -> str:
         return public_name(self.url)
 
-    def connect(self, decoding: Decoding) -> InputContainer:
+    def connect(self, decoding: Decoding, wary: bool) -> InputContainer:
         *earlier, last = spellings(self.url)
         for url in earlier:
             try:
-                return self._open(url, decoding)
+                return self._open(url, decoding, wary)
             except av.HTTPUnauthorizedError:
                 continue
-        return self._open(last, decoding)
+        return self._open(last, decoding, wary)
 
-    def _open(self, url: str, decoding: Decoding) -> InputContainer:
+    def _open(self, url: str, decoding: Decoding, wary: bool) -> InputContainer:
         # The stream's description names the codec, so probing would only pile up seconds of stale packets.
         options = {"rtsp_transport": self.transport, "probesize": "32"}
         options["allowed_media_types"] = "video+audio" if self.audio else "video"
+        # PyAV's own timeout takes the interpreter's lock six times for each network packet, and FFmpeg's never does.
+        options["timeout"] = str(round(self.timeout * 1e6))
+        timeouts = (self.timeout, self.timeout if wary else None)
         accelerator = decoding.accelerator()
-        return av.open(url, options=options, timeout=self.timeout, metadata_errors="replace", hwaccel=accelerator)
+        return av.open(url, options=options, timeout=timeouts, metadata_errors="replace", hwaccel=accelerator)
 
 
 @dataclass(frozen=True)
@@ -94,11 +101,12 @@ class DeviceCamera:
     """A Video4Linux device. What is left as None stays as the driver has it."""
 
     name: str
+    timeout: float
     size: str | None = None
     fps: float | None = None
     pixel_format: str | None = None
 
-    def connect(self, decoding: Decoding) -> InputContainer:
+    def connect(self, decoding: Decoding, wary: bool) -> InputContainer:
         settings = {"video_size": self.size, "framerate": self.fps, "input_format": self.pixel_format}
         options = {option: str(value) for option, value in settings.items() if value} | {"probesize": "32"}
         return av.open(self.name, format="v4l2", options=options, hwaccel=decoding.accelerator())

@@ -41,17 +41,19 @@ class Receiver:
         self._counters = counters
         self._queue: deque[Received] = deque()
         self._changed = threading.Condition()
-        self._stopped = threading.Event()
         self._hang_up = False
         self._failure: Exception | None = None
         self._connections = 0
         self._reported: str | None = None
         self.connected = False
-        self._thread = threading.Thread(target=self._run, name="camera", daemon=True)
-        self._thread.start()
+        self._heard = time.monotonic()
+        self._wary = False
+        self._start_thread()
 
     def take(self, timeout: float) -> Received | None:
         """The oldest packet, if one comes in time. Raises what retrying cannot cure."""
+        if not self._wary and time.monotonic() - self._heard > 2 * self._camera.timeout + _LONGEST_RETRY_SECONDS:
+            self._replace_thread()
         with self._changed:
             if not self._queue and not self._failure:
                 self._changed.wait(timeout)
@@ -67,45 +69,62 @@ class Receiver:
         # A silent camera holds the thread until its timeout. It then ends by itself.
         self._thread.join(0.3)
 
-    def _run(self) -> None:
+    def _start_thread(self) -> None:
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._run, args=(self._stopped,), name="camera", daemon=True)
+        self._thread.start()
+
+    def _replace_thread(self) -> None:
+        """A camera that sends reports and no video holds a read for ever. Leave that one, and let no other hang."""
+        self._stopped.set()
+        self._wary, self.connected = True, False
+        self._report("it sent no video in time")
+        self._start_thread()
+
+    def _run(self, stopped: threading.Event) -> None:
         try:
-            self._keep_connected()
+            self._keep_connected(stopped)
         except Exception as error:
             with self._changed:
                 self._failure = error
                 self._changed.notify()
 
-    def _keep_connected(self) -> None:
+    def _keep_connected(self, stopped: threading.Event) -> None:
         pause = 0.0
-        while not self._stopped.wait(pause):
-            began, refused = time.monotonic(), False
+        while not stopped.wait(pause):
+            self._heard = began = time.monotonic()
             try:
-                cause = self._receive()
+                cause, refused = self._receive(stopped), False
             except av.FFmpegError as error:
                 cause, refused = explain(error), isinstance(error, av.HTTPUnauthorizedError | av.HTTPForbiddenError)
+            if stopped.is_set():
+                return
             if refused and not self._connections:
                 raise RunError(f"{self._camera.name}: {cause}")
             if self.connected and time.monotonic() - began > _LONGEST_RETRY_SECONDS:
                 pause = 0.0
             pause = min(max(2 * pause, _FIRST_RETRY_SECONDS), _LONGEST_RETRY_SECONDS)
             pause = _REFUSED_RETRY_SECONDS if refused else pause
-            self.connected = False
-            if cause != self._reported and not self._stopped.is_set():
-                log.warning("%s: %s; retrying", self._camera.name, cause, extra={"event": "disconnected"})
-                self._reported = cause
+            self.connected, self._heard = False, time.monotonic() + pause
+            self._report(cause)
 
-    def _receive(self) -> str:
+    def _receive(self, stopped: threading.Event) -> str:
         """Queue the packets of one connection, and say why it ended."""
         self._hang_up = False
-        with self._camera.connect(self._decoding) as container:
+        with self._camera.connect(self._decoding, self._wary) as container:
             decoder = Decoder(container, self._camera.name, self._decoding)
             for packet in container.demux(decoder.stream, *container.streams.audio[:1]):
-                if self._stopped.is_set() or self._hang_up:
+                if stopped.is_set() or self._hang_up:
                     return "its stream has fallen behind its own clock"
                 if packet.size:
                     self._note_connection()
                     self._put(packet, decoder)
-        return "the stream ended"
+        return "the stream stopped"
+
+    def _report(self, cause: str) -> None:
+        if cause != self._reported:
+            log.warning("%s: %s; retrying", self._camera.name, cause, extra={"event": "disconnected"})
+        self._reported = cause
 
     def _note_connection(self) -> None:
         if self.connected:
@@ -117,7 +136,7 @@ class Receiver:
         self.connected, self._reported = True, None
 
     def _put(self, packet: "av.Packet[Any]", decoder: Decoder) -> None:
-        now = time.monotonic()
+        self._heard = now = time.monotonic()
         self._counters["bytes_received"] += packet.size
         audio_decoder = packet.stream.codec_context if packet.stream.type == "audio" else None
         with self._changed:

@@ -35,7 +35,7 @@ class Video(Source):
     transport: Literal["tcp", "udp"] = "tcp"
     """How RTSP carries the video. UDP loses packets, and each loss costs the frames up to the next keyframe."""
     timeout: Annotated[float, Field(ge=0.5, le=120)] = 3.0
-    """Seconds of silence after which an RTSP camera is dialled again."""
+    """Seconds of silence after which a camera is connected anew."""
     audio: bool = False
     """Also receive an RTSP stream's sound, for a graph that writes video."""
     size: Annotated[str, Field(pattern=r"^\d+x\d+$")] | None = None
@@ -94,7 +94,7 @@ class Video(Source):
 
     def _live_camera(self, address: str) -> Camera:
         if not is_url(address):
-            return DeviceCamera(address, self.size, self.fps, self.pixel_format)
+            return DeviceCamera(address, self.timeout, self.size, self.fps, self.pixel_format)
         return NetworkCamera(address, self.transport, self.timeout, self.audio)
 
     def _play_demo(self, max_latency: float) -> Iterator[Capture]:

@@ -11,13 +11,12 @@ from numpy.typing import NDArray
 from rppg_engine.engine import Keyed, Shed
 from rppg_engine.engine.message import Message
 from rppg_engine.engine.run import Run
+from rppg_engine.nodes.face.drawing import draw_skin
 from rppg_engine.nodes.face.payloads import Face, Skin
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.sampling import crop, to_bytes
 
 LONGEST_SIDE = 480
-_TINT = np.array([40, 230, 170], np.float32)
-_FRACTION_BITS = 4
 
 
 class Preview:
@@ -55,12 +54,8 @@ def draw(frame: Frame, faces: list[tuple[Face, Skin]]) -> NDArray[np.uint8]:
     """The upright frame in RGB, at most `LONGEST_SIDE` pixels long."""
     step = max(1.0, max(frame.size) / LONGEST_SIDE)
     width, height = (max(1, round(side / step)) for side in frame.size)
-    picture = crop(frame, np.array([[step, 0, (step - 1) / 2], [0, step, (step - 1) / 2]]), (width, height))
-    covered = np.zeros((height, width), np.uint8)
+    placement = np.array([[step, 0, (step - 1) / 2], [0, step, (step - 1) / 2]])
+    picture = to_bytes(crop(frame, placement, (width, height)))
     for face, skin in faces:
-        corners = cv2.resize(face.lattice, (len(skin.mask) + 1,) * 2) / step
-        texels = np.stack([corners[:-1, :-1], corners[:-1, 1:], corners[1:, 1:], corners[1:, :-1]], axis=2)
-        quads = (texels[skin.mask > 0.5] * (1 << _FRACTION_BITS)).astype(np.int32)
-        cv2.fillPoly(covered, list(quads), 255, shift=_FRACTION_BITS)
-    share = cv2.blur(covered, (3, 3))[..., None] * np.float32(0.4 / 255)
-    return to_bytes(picture + share * (_TINT - picture))
+        draw_skin(picture, face, skin, scale=1 / step)
+    return picture
