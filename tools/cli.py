@@ -9,6 +9,7 @@ import typer
 
 # Name on the command line: module and function under `commands/`. A space makes a subcommand.
 COMMANDS: dict[str, str] = {
+    "models fetch": "models:fetch",
     "run": "run:run",
     "report": "report:report",
     "bench": "bench:bench",
@@ -16,6 +17,7 @@ COMMANDS: dict[str, str] = {
     "draw": "graphs:draw",
     "nodes": "graphs:nodes",
     "schema": "graphs:schema",
+    "doctor": "doctor:doctor",
     "keygen": "keygen:keygen",
     "soak": "soak:soak",
     "simulate": "simulate:simulate",
