@@ -12,7 +12,8 @@ from rppg_engine.nodes.sinks.payloads import Records
 class RecordBuilder(Node):
     """Readings in, Records out: one record per face, or one that says why there is no face.
 
-    Each connected input adds its fields to every record, null unless the status is `ok`.
+    Each connected input adds its fields to every record, null unless the status is `ok`. Those of another record
+    node, connected as `records`, go first, so that several ways of reading share one output.
     """
 
     waveform: bool = False
@@ -26,9 +27,10 @@ class RecordBuilder(Node):
         heart_rate: Keyed[HeartRate | Skip] | Skip,
         pressure: Keyed[Pressure | Skip] | Skip | None = None,
         variability: Keyed[Variability | Skip] | Skip | None = None,
+        records: Records | Skip | None = None,
     ) -> Records:
         rates = heart_rate if isinstance(heart_rate, Keyed) else {NO_KEY: heart_rate}
-        rows = []
+        rows = list(records.rows) if isinstance(records, Records) else []
         for key, rate in sorted(rates.items()) or [(NO_KEY, Skip("no_face"))]:
             row = {"source": tick.source, "face": None if key == NO_KEY else key, "t": round(tick.time, 3)}
             row |= {} if self.label is None else {"label": self.label}
@@ -39,7 +41,9 @@ class RecordBuilder(Node):
             if variability is not None:
                 row |= _variability_fields(withheld or _for_key(variability, key))
             rows.append(row | (_waveform_fields(rate) if self.waveform else {}) | _live_fields(tick))
-        return Records(tuple(rows))
+        # A CSV has one header, so every record gets every field.
+        fields = dict.fromkeys(name for row in rows for name in row)
+        return Records(tuple(fields | row for row in rows))
 
 
 def _for_key(values: Keyed[Any] | Skip, key: int) -> Any:

@@ -1,7 +1,7 @@
 """The live readout for a person at a terminal."""
 
+import os
 import statistics
-import sys
 import time
 from collections import deque
 from dataclasses import dataclass, field
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from rppg_engine.engine import Payload, Sink, Skip, Tick
 from rppg_engine.nodes.sinks.payloads import Records
+from rppg_engine.nodes.sinks.writer import STDOUT
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -21,7 +22,7 @@ SUMMARISED_READINGS = 3600
 class _SourceView:
     tick: Tick
     rows: tuple[dict[str, Any], ...] = ()
-    rates: dict[int | None, deque[float]] = field(default_factory=dict)
+    rates: dict[str, deque[float]] = field(default_factory=dict)
 
 
 class Terminal(Sink):
@@ -34,7 +35,7 @@ class Terminal(Sink):
         self._views: dict[str, _SourceView] = {}
         self._drawn = 0.0
         self._live = None
-        if sys.stdout.isatty():
+        if os.isatty(STDOUT):
             from rich.live import Live
 
             self._live = Live(auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
@@ -45,10 +46,10 @@ class Terminal(Sink):
             return
         view = self._views.setdefault(tick.source, _SourceView(tick))
         view.tick, view.rows = tick, records.rows if records else ()
-        view.rates = {row["face"]: view.rates.get(row["face"], deque(maxlen=SUMMARISED_READINGS)) for row in view.rows}
+        view.rates = {name: view.rates.get(name, deque(maxlen=SUMMARISED_READINGS)) for name in map(_name, view.rows)}
         for row in view.rows:
             if row["hr_bpm"] is not None:
-                view.rates[row["face"]].append(row["hr_bpm"])
+                view.rates[_name(row)].append(row["hr_bpm"])
         if time.monotonic() - self._drawn > REDRAW_SECONDS:
             self._draw(complete=False)
 
@@ -81,13 +82,18 @@ def _source_parts(view: _SourceView, complete: bool) -> list["RenderableType"]:
         heading.add_row(name, ProgressBar(tick.duration, done, width=30), f"{done:.0f} of {tick.duration:.0f} s")
     else:
         heading.add_row(name, f"{tick.time:.0f} s")
-    lines = [line for row in view.rows for line in describe(row, view.rates[row["face"]])]
+    lines = [line for row in view.rows for line in describe(row, view.rates[_name(row)])]
     return [heading, *(Text(f"  {line}") for line in lines)]
+
+
+def _name(row: dict[str, Any]) -> str:
+    parts = [*([] if row["face"] is None else [f"face {row['face']}"]), *([row["label"]] if row.get("label") else [])]
+    return f"{', '.join(parts)}: " if parts else ""
 
 
 def describe(row: dict[str, Any], rates: deque[float]) -> list[str]:
     """One record in words. `rates` are this face's readings so far."""
-    face = "" if row["face"] is None else f"face {row['face']}: "
+    face = _name(row)
     if row["status"] == "ok":
         reading = f"{row['hr_bpm']:.0f} bpm, quality {row['quality']:.2f}"
     else:

@@ -98,7 +98,7 @@ def test_a_mistake_gets_file_line_and_cause(load, old, new, line, cause):
             r":11: node 'bad'.*takes a Number, but rows.records is a Records",
         ),
         (
-            "  total: {type: total, inputs: {number: count}}\n  bad: {type: add, inputs: {left: count, right: total}}\n",
+            "  sum: {type: total, inputs: {number: count}}\n  bad: {type: add, inputs: {left: count, right: sum}}\n",
             r":11: node 'bad'.*cannot be joined",
         ),
         ("  other: {type: count}\n", r":10: .*one source node"),

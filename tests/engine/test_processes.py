@@ -13,7 +13,8 @@ import psutil
 import pytest
 
 from support.command import COMMAND, parse_records, rppg_engine, run_records
-from support.toy_graphs import ENVIRONMENT, graph_file, is_gone, wait_until
+from support.servers import wait_for
+from support.toy_graphs import ENVIRONMENT, graph_file, is_gone
 
 CAMERA = {"items": 10**6, "rate": 30, "paced": True}
 IN_WORKER = {"type": "Scale", "process": "worker"}
@@ -47,7 +48,7 @@ def test_a_consumer_that_starts_late_gets_the_first_message(tmp_path):
 def test_a_signal_with_messages_unsent_flushes_and_exits_in_time(tmp_path, start, number, source):
     path = tmp_path / "out.jsonl"
     process = start(graph_file(tmp_path, source, {"type": "Slow", "seconds": 0.3, "process": "a"}), "-o", path)
-    wait_until(lambda: path.exists() and path.stat().st_size)
+    wait_for(lambda: path.exists() and path.stat().st_size)
     workers = psutil.Process(process.pid).children()
     process.send_signal(number)
     _, errors = process.communicate(timeout=2)
@@ -64,7 +65,7 @@ def test_workers_and_sockets_go_when_the_parent_is_killed(tmp_path, start):
     (folder,) = (tmp_path / "tmp").iterdir()
     assert (len(workers), stat.S_IMODE(folder.stat().st_mode)) == (2, 0o700)
     process.kill()
-    wait_until(lambda: all(map(is_gone, workers)) and not folder.exists())
+    wait_for(lambda: all(map(is_gone, workers)) and not folder.exists())
 
 
 @pytest.mark.parametrize(
@@ -83,12 +84,12 @@ def test_on_a_file_a_dead_or_hung_worker_fails_naming_node_and_frame(tmp_path, h
 def test_a_killed_sink_is_restarted_and_appends(tmp_path, start):
     path = tmp_path / "out.jsonl"
     process = start(graph_file(tmp_path, CAMERA, output={"process": "sink"}), "-o", path)
-    wait_until(lambda: path.exists() and path.stat().st_size)
+    wait_for(lambda: path.exists() and path.stat().st_size)
     (sink,) = psutil.Process(process.pid).children()
     sink.kill()
-    wait_until(lambda: is_gone(sink))
+    wait_for(lambda: is_gone(sink))
     before = path.read_text()
-    wait_until(lambda: path.read_text().count("\n") > before.count("\n") + 20)
+    wait_for(lambda: path.read_text().count("\n") > before.count("\n") + 20)
     assert path.read_text().startswith(before)
 
 

@@ -1,6 +1,6 @@
 """Run inside an empty network namespace: two Ray nodes, the second of which is killed while it works.
 
-Prints what the jobs gave as JSON.
+Writes what the jobs gave to outcome.json.
 """
 
 import json
@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from support.command import COMMAND
-from support.toy_graphs import wait_until
+from support.servers import wait_for
 
 ADDRESS = "127.0.0.1:6379"
 RAY = str(Path(sys.executable).with_name("ray"))
@@ -40,14 +40,14 @@ def main(folder, toy_graph):
     import ray
 
     head = start_node("--head", "--port=6379", "--num-cpus=1", "--include-dashboard=false", f"--temp-dir={folder}")
-    wait_until(lambda: head.poll() is not None or any(each.name() == "raylet" for each in family(head)), 120)
+    wait_for(lambda: head.poll() is not None or any(each.name() == "raylet" for each in family(head)), 120)
     assert head.returncode is None
     worker = start_node(f"--address={ADDRESS}", "--num-cpus=1")
     ray.init(ADDRESS, log_to_driver=False)
-    wait_until(lambda: len(ray.nodes()) == 2, 120)
+    wait_for(lambda: len(ray.nodes()) == 2, 120)
 
     job = subprocess.Popen([COMMAND, "run", "bp_live", "-i", "archive/*.mp4", "-o", "cluster/", "--cluster", ADDRESS])
-    wait_until(lambda: is_reading_video(worker), 120)
+    wait_for(lambda: is_reading_video(worker), 120)
     for process in family(worker):
         os.kill(process.pid, signal.SIGKILL)
     status = job.wait()
@@ -55,7 +55,7 @@ def main(folder, toy_graph):
 
     cameras = [COMMAND, "run", toy_graph, "-i", "a", "-i", "b", "--cluster", ADDRESS]
     relayed = subprocess.run(cameras, stdout=subprocess.PIPE, text=True, check=True).stdout
-    print(json.dumps({"status": status, "nodes_alive": alive, "cameras": relayed}))
+    Path("outcome.json").write_text(json.dumps({"status": status, "nodes_alive": alive, "cameras": relayed}))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """Graphs of toy nodes, in Python and as files."""
 
 import os
-import time
 from pathlib import Path
 
 import psutil
@@ -52,14 +51,6 @@ def graph_file(folder, source=None, middle=None, rows=None, output=None, **top):
     path = folder / "toy.yaml"
     path.write_text(yaml.safe_dump({**top, "nodes": nodes}, sort_keys=False))
     return path
-
-
-def wait_until(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return result
 
 
 def is_gone(process):

@@ -37,7 +37,7 @@ def test_an_archive_is_mirrored_a_bad_file_is_reported_and_a_rerun_skips(tmp_pat
 
 def test_a_file_that_kills_its_process_costs_no_other(tmp_path):
     graph = graph_file(tmp_path, middle={"type": "Trouble", "how": "SIGKILL", "source": "b"})
-    result = rppg_engine("run", graph, *"-i a -i b -i c -i d -o out/".split(), cwd=tmp_path, env=ENVIRONMENT)
+    result = rppg_engine("run", graph, "-ia", "-ib", "-ic", "-id", "-o", "out/", cwd=tmp_path, env=ENVIRONMENT)
     assert "b: its process died" in result.stderr
     assert [len(parse_records((tmp_path / f"out/{name}.jsonl").read_text())) for name in "acd"] == [30] * 3
     assert not (tmp_path / "out/b.jsonl").exists()

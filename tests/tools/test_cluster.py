@@ -33,7 +33,7 @@ def test_ray_gives_the_local_bytes_although_a_node_is_killed_and_relays_cameras(
             command, cwd=tmp_path, env=ENVIRONMENT | RAY_SETTINGS, capture_output=True, text=True, timeout=280
         )
     assert result.returncode == 0, result.stderr[-3000:]
-    outcome = json.loads(result.stdout)
+    outcome = json.loads((tmp_path / "outcome.json").read_text())
     assert (outcome["status"], outcome["nodes_alive"]) == (0, 1), result.stderr[-3000:]
     local, cluster = ({path.name: path.read_bytes() for path in (tmp_path / x).iterdir()} for x in ("local", "cluster"))
     assert local == cluster

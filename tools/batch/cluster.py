@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import tempfile
 from collections.abc import Generator, Sequence
 from contextlib import suppress
@@ -21,8 +22,9 @@ def connect(address: str) -> Any:
         import ray
     except ImportError:
         raise UsageError("--cluster needs Ray: install rppg-engine with its 'cluster' extra") from None
+    # Ray prints its news, such as the loss of a node, where the records go.
+    sys.stdout = sys.stderr
     try:
-        # Workers' output would land among the records on stdout.
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, RuntimeError, ValueError) as error:
         raise RunError(f"cannot join the Ray cluster at {address}: {str(error).splitlines()[0]}") from None

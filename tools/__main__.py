@@ -1,0 +1,4 @@
+from rppg_engine.tools.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Speed and memory, as ratios between contenders measured in one run."""

@@ -1,0 +1,69 @@
+"""`rppg-engine bench`"""
+
+import json
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def bench(
+    graph: Annotated[str, typer.Argument(metavar="[GRAPH]", help="A graph that gives records.")] = "bp_live",
+    video: Annotated[
+        Path | None, typer.Option("-i", "--input", help="Scale and repeat this video, in place of a rendered face.")
+    ] = None,
+    parts: Annotated[
+        list[str] | None,
+        typer.Option("--part", help="files, length, start, nodes, edges or cameras. Repeatable; by default all."),
+    ] = None,
+    heights: Annotated[
+        list[int] | None,
+        typer.Option("--height", min=120, max=2160, help="In pixels. Repeatable; by default 480, 720 and 1080."),
+    ] = None,
+    seconds: Annotated[int, typer.Option(min=1, help="Length of the videos.")] = 180,
+    megabits: Annotated[float, typer.Option(min=0.1, help="Mb/s at 720p; other sizes go by their area.")] = 4.0,
+    repeats: Annotated[int, typer.Option(min=1, help="Runs of each command, of which the cheapest counts.")] = 3,
+    peers: Annotated[bool, typer.Option(help="Also run vitallens and open-rppg, each installed in a venv.")] = True,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", help="Also write the tables to a .json file.")
+    ] = None,
+) -> None:
+    """Measure speed and memory beside decoding alone, a bare loop and other tools."""
+    from rppg_engine.engine import UsageError
+    from rppg_engine.engine.names import unknown
+    from rppg_engine.tools import api
+    from rppg_engine.tools.bench.suite import PARTS, Bench
+    from rppg_engine.tools.evaluation.peers import PEERS
+
+    for part in set(parts or []) - set(PARTS):
+        raise UsageError(unknown("part", part, PARTS))
+    if output and (output.suffix != ".json" or not output.parent.is_dir()):
+        raise UsageError(f"-o {output}: name a .json file in a folder that exists")
+    if not api.record_nodes(api.load(graph)):
+        raise UsageError(f"{graph} gives no records, so there is nothing to compare")
+    setup = f"{graph} on {seconds} s of {f'real video, {video.name}' if video else 'rendered video'}"
+    setup += f", {megabits:g} Mb/s at 720p, {len(os.sched_getaffinity(0))} cores"
+    print(setup)
+    tables = {}
+    with tempfile.TemporaryDirectory(prefix="rppg-bench-") as folder:
+        sizes = [height // 2 * 2 for height in heights or [480, 720, 1080]]
+        suite = Bench(graph, sizes, seconds, repeats, megabits, video, list(PEERS) if peers else [], Path(folder))
+        for name in parts or PARTS:
+            if name == "cameras" and not parts and not shutil.which("mediamtx"):
+                print("Skipped the cameras: mediamtx is not on PATH.", file=sys.stderr)
+                continue
+            tables[name] = list(PARTS[name](suite))
+            print(f"\n{PARTS[name].__doc__}\n\n{_markdown(tables[name])}", flush=True)
+    if output:
+        output.write_text(json.dumps({"setup": setup} | tables, indent=1) + "\n", encoding="utf-8")
+
+
+def _markdown(rows: list[dict[str, Any]]) -> str:
+    cells = [[f"{value:.2f}" if isinstance(value, float) else str(value) for value in row.values()] for row in rows]
+    widths = [max(map(len, column)) for column in zip(rows[0], *cells, strict=True)]
+    lines = [list(rows[0]), ["-" * width for width in widths], *cells]
+    return "\n".join("| " + " | ".join(map(str.rjust, line, widths)) + " |" for line in lines)
