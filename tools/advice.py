@@ -21,7 +21,7 @@ _BY_STATUS = {
     "implausible": Advice("The estimate is outside the plausible range"),
     "low_quality": Advice(
         "The pulse is too faint to trust",
-        "Keep still, add steady light and raise the camera's bit rate. rppg-engine doctor tells which is short.",
+        "Keep still, add steady light and raise the camera's bit rate.",
     ),
     "gap": Advice("Too many frames are missing", "Check the network, and shorten the camera's keyframe interval."),
     "overloaded": Advice("This machine is running late", "Use fewer cameras, or a lower resolution or frame rate."),

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+
+from rppg_engine.tools.doctor.grading import grade_survey
+from rppg_engine.tools.doctor.survey import survey_source
+from rppg_engine.tools.soak.cameras import render_loop
+from support.clips import clip
+from support.command import rppg_engine
+from support.numbered_video import encode
+from support.servers import media_server, publishing
+
+
+def grades(source, seconds=12, **settings):
+    return {each.topic: each for each in grade_survey(survey_source(str(source), seconds, settings))}
+
+
+def test_a_sound_install_and_a_good_video_pass():
+    result = rppg_engine("doctor", clip())
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert {line.split()[0] for line in result.stdout.splitlines()} == {"ok"}
+    assert "median 72 bpm" in result.stdout
+
+
+def test_missing_models_fail_with_the_way_out(tmp_path, monkeypatch):
+    monkeypatch.setenv("RPPG_ENGINE_MODELS", str(tmp_path))
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    result = rppg_engine("doctor")
+    assert result.returncode == 1
+    assert "FAIL  face models" in result.stdout
+    assert "models fetch" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("settings", "topic"),
+    [
+        ({"fps": 5}, "frame rate"),
+        ({"crf": 40}, "bit rate"),
+        ({"light": 0.3}, "light"),
+        ({"grey": True}, "light"),
+        ({"face_width": 45}, "face size"),
+    ],
+)
+def test_each_shortcoming_is_named(settings, topic):
+    found = grades(clip(seconds=1, **settings))
+    assert [name for name in found if found[name].grade != "ok"] == [topic, "pulse"]
+
+
+def test_a_picture_without_a_face(tmp_path):
+    found = grades(encode(tmp_path / "wall.mp4", [np.full((96, 128, 3), 128, np.uint8)] * 10))
+    assert found["face size"].grade == "FAIL"
+
+
+@pytest.mark.realtime
+def test_a_cameras_rates_are_measured(tmp_path):
+    loop = render_loop(tmp_path / "loop.mp4", 84, (320, 240))
+    with media_server(tmp_path) as server, publishing(loop, server.url()):
+        survey = survey_source(server.url(), 3, {})
+    assert survey.bits_per_second == pytest.approx(8 * loop.stat().st_size / 5, rel=0.25)
+    assert float(next(grade_survey(survey)).figure.split()[0]) == pytest.approx(30, abs=1)
