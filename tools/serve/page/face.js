@@ -1,6 +1,6 @@
 import { setText } from "./elements.js";
 
-const TREND_SECONDS = 120;
+const TREND_SPANS = [30, 60, 120];
 const PRESSURE_SCALE = [40, 200];
 const BASES = {
   population: "From a population model, not calibrated to this person",
@@ -40,7 +40,9 @@ function showTrend(figure, { trend = [], t }) {
   if (!rates.length) return;
   const low = 5 * Math.floor(Math.min(...rates) / 5) - 5;
   const high = 5 * Math.ceil(Math.max(...rates) / 5) + 5;
-  const place = ([time, bpm]) => [100 - (100 * (t - time)) / TREND_SECONDS, (100 * (high - bpm)) / (high - low)];
+  const span = TREND_SPANS.find((seconds) => t - trend[0][0] <= seconds) ?? TREND_SPANS.at(-1);
+  setText(figure, "figcaption", `Heart rate, last ${span} seconds`);
+  const place = ([time, bpm]) => [100 - (100 * (t - time)) / span, (100 * (high - bpm)) / (high - low)];
   draw(figure, trend.map((point) => (point[1] === null ? null : place(point))));
   setText(figure, ".low", low);
   setText(figure, ".high", high);

@@ -11,7 +11,7 @@ export function showGraph(nodes, loads) {
   nodes.forEach((node, index) => {
     const box = boxes.get(node.name);
     setText(box, ".load", `${(100 * loads[index]).toFixed(1)}%`);
-    setText(box, ".dropped", node.dropped ? `${node.dropped} dropped` : "");
+    setText(box, ".dropped", node.dropped ? `${node.dropped} lost` : "");
     box.querySelector("i").style.width = `${(100 * loads[index]) / busiest}%`;
   });
   drawEdges();
