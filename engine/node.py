@@ -124,7 +124,7 @@ class Source(Node):
     that says why if it has nothing else, so that outputs keep coming and the run can stop.
     """
 
-    produces: ClassVar[Any]
+    produces: ClassVar[Any] = Payload
     """The type of its output: a payload type, or `Keyed` of one."""
 
     input: str | None = None

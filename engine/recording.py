@@ -82,8 +82,6 @@ class Recorder(Node):
 class Replay(Source):
     """Plays a recording of an edge exactly, under its source's name. Its output has the recorded type."""
 
-    produces = Payload
-
     @cached_property
     def header(self) -> dict[str, Any]:
         with closing(self._items()) as items:

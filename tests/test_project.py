@@ -35,6 +35,7 @@ def test_a_folder_imports_only_what_it_may(folder):
 
 def test_the_node_reference_is_current():
     expected = rppg_engine("nodes", "--markdown").stdout
+    assert "## sliding_window" in expected
     assert (ROOT / "docs/nodes.md").read_text() == expected, "run: rppg-engine nodes --markdown > docs/nodes.md"
 
 
