@@ -96,7 +96,7 @@ class _Reader:
             self._check_nesting(content)
             root = yaml.compose(content, yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:
-            raise UsageError(self._describe(error)) from None
+            raise UsageError(self._describe(error, content)) from None
         except yaml.reader.ReaderError as error:
             line = content.count(b"\n", 0, error.position) + 1
             raise UsageError(f"{self.name}:{line}: not UTF-8 text ({error.reason}); save it as UTF-8") from None
@@ -107,11 +107,13 @@ class _Reader:
     def _origin(self, mark: Any) -> str:
         return f"{self.name}:{mark.line + 1}"
 
-    def _describe(self, error: yaml.MarkedYAMLError) -> str:
+    def _describe(self, error: yaml.MarkedYAMLError, content: bytes) -> str:
         # PyYAML's own text quotes the line, which may hold a password.
         cause = error.problem or "not valid YAML"
         if "'\\t'" in cause:
             cause = "a tab; YAML takes only spaces here"
+        elif "\N{NO-BREAK SPACE}".encode() in content:
+            cause += "; the file has no-break spaces, which YAML does not take for spaces"
         elif error.context and error.context_mark:
             cause += f" ({error.context} from line {error.context_mark.line + 1})"
         return f"{self._origin(error.problem_mark)}: {cause}"

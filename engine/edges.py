@@ -90,8 +90,11 @@ class Inlet:
 
 def _send(socket: Socket, frames: Sequence[Any]) -> None:
     last = len(frames) - 1
-    for index, frame in enumerate(frames):
-        socket.send(frame, _MORE if index < last else 0, index < 2)
+    try:
+        for index, frame in enumerate(frames):
+            socket.send(frame, _NO_WAIT | _MORE if index < last else _NO_WAIT, index < 2)
+    except zmq.Again:  # With no high-water mark, this means that an inproc consumer has closed: the lane is ending.
+        pass
 
 
 class Outlet:

@@ -69,7 +69,7 @@ class WorkerHost:
     def __init__(self, plan: HostPlan, graph: Graph, patterns: Mapping[str, Node], changed: Callable[[], None]) -> None:
         self._changed = changed
         self._plan = plan
-        self._statuses = (StageStatus("opening", "", {}),)
+        self._statuses: tuple[StageStatus, ...] = (StageStatus("opening", "", {}),)
         self._heard = time.monotonic()
         self._lost: Failure | None = None
         job = _job(plan, graph, patterns)
@@ -116,7 +116,7 @@ class WorkerHost:
     def statuses(self) -> tuple[StageStatus, ...]:
         # A frozen worker sends nothing, so its silence counts as time spent on one tick.
         silence = time.monotonic() - self._heard
-        first, *others = self._statuses
+        first, others = self._statuses[0], self._statuses[1:]
         if silence > max(each.busy_seconds for each in (first, *others)):
             first = replace(first, busy_seconds=silence, place=self._place())
         if self._lost:

@@ -1,4 +1,5 @@
 import itertools
+import threading
 import time
 
 import pytest
@@ -7,6 +8,7 @@ from rppg_engine.engine import RunError
 from rppg_engine.engine.run import Run
 from rppg_engine.engine.shedding import Stride
 from rppg_engine.engine.streaming import messages_of
+from support.servers import wait_for
 from support.toy_graphs import chain, plain, values
 from support.toy_nodes import Count, Scale, Slow, Stuck, Total, Trouble
 
@@ -86,6 +88,8 @@ def test_a_live_source_restarts_in_a_new_epoch_and_its_neighbour_never_notices(t
 
 
 @pytest.mark.realtime
-def test_a_node_that_always_crashes_is_given_up():
+def test_a_node_that_always_crashes_is_given_up_and_its_restarts_leave_no_thread():
+    before = set(threading.enumerate())
     with pytest.raises(RunError, match="ZeroDivisionError"):
-        values(chain(camera(60), Trouble(how="raise", at=0)))
+        values(chain(Count(rate=2, paced=True), Trouble(how="raise", at=0)))
+    wait_for(lambda: set(threading.enumerate()) <= before)

@@ -58,6 +58,7 @@ def test_unquoted_text_stays_as_written(load, text):
     ("old", "new", "line", "cause"),
     [
         ("    factor", "\tfactor", 7, "a tab"),
+        ("factor: ", "factor:\xa0", 8, "no-break spaces"),
         ("note: café", "factor: 2", 8, "'factor' appears twice"),
         ("factor:", "facter:", 7, "unknown parameter 'facter'; did you mean 'factor'"),
         ("inputs:", "input:", 9, "did you mean 'inputs'"),

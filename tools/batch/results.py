@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from rppg_engine.engine import RunError, Sink, Source, UsageError
 from rppg_engine.engine.graph import Graph
@@ -67,7 +68,7 @@ def claim_folder(folder: Path, graph: Graph, items: Sequence[Item]) -> None:
     """Note what makes these results, so that a rerun never takes another graph's or input's files for finished."""
     path = folder / STAMP_NAME
     sources = {str(item.result.relative_to(folder)): os.path.relpath(item.source, folder) for item in items}
-    stamp = {"version": STAMP_VERSION, "graph": _fingerprint(graph), "sources": sources}
+    stamp: dict[str, Any] = {"version": STAMP_VERSION, "graph": _fingerprint(graph), "sources": sources}
     try:
         earlier = json.loads(path.read_bytes()) if path.exists() else stamp | {"sources": {}}
         if earlier["version"] != STAMP_VERSION:
