@@ -23,6 +23,9 @@ _BY_STATUS = {
         "The pulse is too faint to trust",
         "Keep still, add steady light and raise the camera's bit rate.",
     ),
+    "low_frame_rate": Advice(
+        "Too few frames arrive", "Set 20 to 30 fps, and add light so that the shutter stays fast."
+    ),
     "gap": Advice("Too many frames are missing", "Check the network, and shorten the camera's keyframe interval."),
     "overloaded": Advice("This machine is running late", "Use fewer cameras, or a lower resolution or frame rate."),
     "disconnected": Advice("No video from the camera", "It is being retried. Check its power, cable and address."),

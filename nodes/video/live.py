@@ -9,6 +9,7 @@ from typing import NamedTuple
 import av
 
 from rppg_engine.engine import Capture, Shed, Skip
+from rppg_engine.nodes.video.admission import Admission
 from rppg_engine.nodes.video.cameras import Camera
 from rppg_engine.nodes.video.decoding import Decoder, Decoding, picture_format
 from rppg_engine.nodes.video.frame import Frame
@@ -36,6 +37,9 @@ class _Wait(NamedTuple):
 _AT_START = _Wait("warming_up", "frames_before_keyframe")
 _AFTER_DAMAGE = _Wait("gap", "frames_damaged")
 _AFTER_JUMP = _Wait("overloaded", Shed.KEYFRAME_JUMP.counter)
+_NOT_ADMITTED = _Wait("overloaded", "shed_camera")
+
+_ADMISSION = Admission()
 
 
 def read_camera(camera: Camera, decoding: Decoding, max_latency: float, counters: Counter[str]) -> Iterator[Capture]:
@@ -49,13 +53,15 @@ def read_camera(camera: Camera, decoding: Decoding, max_latency: float, counters
                 if connection is None or connection.decoder is not received.decoder:
                     connection = Connection(received.decoder, max_latency, counters)
                     playout.interrupt()
-                for frame, stamp, arrival in connection.decode(received):
+                admitted = _ADMISSION.admits(receiver, connection.is_late(received), time.monotonic())
+                for frame, stamp, arrival in connection.decode(received, admitted):
                     yield from playout.frames(frame, stamp, arrival)
                 if connection.hopelessly_behind():
                     receiver.reconnect()
             if skip := playout.silence(connection.silence() if connection and receiver.connected else "disconnected"):
                 yield skip
     finally:
+        _ADMISSION.leave(receiver)
         receiver.stop()
 
 
@@ -78,10 +84,15 @@ class Connection:
             return "disconnected"
         return self._awaiting_keyframe.status if self._awaiting_keyframe else "gap"
 
+    def is_late(self, received: Received) -> bool:
+        """Whether this machine, and not the camera or the network, is holding packets up."""
+        waited = time.monotonic() - received.arrival
+        return self._awaiting_keyframe is _AFTER_JUMP or waited > Shed.MODEL_REFRESH.value * self._max_latency
+
     def hopelessly_behind(self) -> bool:
         return self._arrival - self._last_punctual > _BEHIND_SECONDS
 
-    def decode(self, received: Received) -> Iterator[tuple[Frame, float | None, float]]:
+    def decode(self, received: Received, admitted: bool) -> Iterator[tuple[Frame, float | None, float]]:
         """Yield each sound frame with its stamp, and the time at which it would have arrived with no backlog."""
         if received.audio_decoder:
             self._soundtrack.add(received.packet, received.audio_decoder)
@@ -90,13 +101,15 @@ class Connection:
         if self._awaiting_keyframe or received.arrival - self._arrival > _BREAK_SECONDS:
             self._last_punctual += received.arrival - self._arrival
         self._arrival = received.arrival
-        if received.after_jump:
+        if not admitted:
+            self._awaiting_keyframe = _NOT_ADMITTED
+        elif received.after_jump:
             self._awaiting_keyframe = _AFTER_JUMP
         follows_loss = self._frame_numbers and self._frame_numbers.follows_loss(memoryview(received.packet))
         if follows_loss and not self._awaiting_keyframe:
             self._awaiting_keyframe = _AFTER_DAMAGE
         if self._awaiting_keyframe:
-            if not received.packet.is_keyframe:
+            if not (admitted and received.packet.is_keyframe):
                 self._counters[self._awaiting_keyframe.counter] += 1
                 return
             self._awaiting_keyframe = None
