@@ -5,6 +5,7 @@ from typing import Annotated
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from rppg_engine.engine import Node, Tick
@@ -24,28 +25,33 @@ _NOVELTY = (0.2, 0.1)
 _NOVELTY_PER_RADIAN = 8
 
 _JUDGING_SECONDS = 0.3
-_MEMORY_SECONDS = 8.0
+_MEMORY_SECONDS = 15.0
 _ROWS, _COLUMNS = (np.indices((TEXELS, TEXELS), np.float32) + 0.5) / TEXELS
 # Forehead, nose and cheekbones: a beard does not reach them, and a fringe or glasses cover less than half.
 _BARE = (_ROWS > 0.05) & (_ROWS < 0.6)
-_CHEEKBONES = (_ROWS > 0.38) & (_ROWS < 0.56)
+_CHEEKBONES = [(_ROWS > 0.38) & (_ROWS < 0.56) & half for half in (_COLUMNS < 0.5, _COLUMNS > 0.5)]
 _SIDE = np.clip((_COLUMNS - 0.5) * 4, -1.5, 1.5)
 
 
-def relative_tones(texture: Floats, usable: np.ndarray) -> Floats:
-    """(3, TEXELS, TEXELS): each texel's tone less the person's own, judged from the `usable` texels.
+def tones_of(rgb: Floats) -> Floats:
+    """(3, TEXELS, TEXELS) tones. The offset under the log keeps noise in the dark from counting as colour."""
+    return (_TONE_AXES @ np.log(rgb + _DARK_LEVELS).reshape(3, -1)).reshape(rgb.shape)
 
-    Light from one side is taken out, as far as the two cheeks show it. The offset under the log keeps noise in the
-    dark from counting as colour.
-    """
-    tones: Floats = (_TONE_AXES @ np.log(texture + _DARK_LEVELS).reshape(3, -1)).reshape(texture.shape)
-    left, right = (tones[0][usable & _CHEEKBONES & half] for half in (_SIDE < 0, _SIDE > 0))
+
+def less_own_tone(tones: Floats, usable: NDArray[np.bool_]) -> Floats:
+    """`tones` less the person's own, and less the light from one side that the cheeks show among `usable` texels."""
+    left, right = (tones[0][usable & cheek] for cheek in _CHEEKBONES)
     if left.size and right.size:
-        tones[0] -= _SIDE * (np.sort(right)[right.size // 2] - np.sort(left)[left.size // 2]) / 2
+        tones = tones.copy()
+        tones[0] -= _SIDE * (_median(right) - _median(left)) / 2
     bare = tones[:, usable & _BARE]
     # Most of what covers skin is darker than it, so the darkest texels have no say.
-    brighter = bare[:, np.argsort(bare[0], kind="stable")[bare.shape[1] // 4 :]]
-    return tones - np.sort(brighter)[:, brighter.shape[1] // 2, None, None]
+    return tones - _median(bare[:, bare[0] >= np.sort(bare[0])[bare.shape[1] // 4]])[:, None, None]
+
+
+def _median(values: Floats) -> Floats:
+    """Along the last axis and far quicker than NumPy's on so few values."""
+    return np.sort(values)[..., values.shape[-1] // 2]
 
 
 def resemblance(tones: Floats) -> Floats:
@@ -68,7 +74,7 @@ class SkinMask(Node):
     is left out for some seconds because it differs from what was there before. Clipped skin counts less.
     """
 
-    smoothing: Annotated[float, Field(gt=0, le=10)] = 0.4
+    smoothing: Annotated[float, Field(gt=0, le=10)] = 1.0
     """The time constant in seconds with which the mask follows the picture."""
 
     def open(self) -> None:
@@ -78,7 +84,7 @@ class SkinMask(Node):
     def reset(self) -> None:
         self._schedule = Schedule(_JUDGING_SECONDS)
         self._mask: Floats | None = None
-        self._memory: tuple[float, Floats, Floats] | None = None
+        self._memory: tuple[float, Floats, NDArray[np.float64]] | None = None
         self._time = 0.0
 
     def process(self, face: Face, tick: Tick) -> Skin:
@@ -93,20 +99,17 @@ class SkinMask(Node):
         usable = self._area * face.visible > 0.5
         if not (usable & _BARE).any():
             return np.zeros_like(self._area)
-        tones = relative_tones(face.rgb, usable)
-        return (
-            self._area
-            * resemblance(tones)
-            * headroom(face.rgb)
-            * self._familiarity(tones, np.array(face.motion[3:], np.float32), time)
-        )
+        tones = tones_of(face.rgb)
+        familiar = self._familiarity(tones, usable, np.array(face.motion[3:]), time)
+        return self._area * resemblance(less_own_tone(tones, usable)) * headroom(face.rgb) * familiar
 
-    def _familiarity(self, tones: Floats, pose: Floats, time: float) -> Floats:
+    def _familiarity(self, tones: Floats, usable: NDArray[np.bool_], pose: NDArray[np.float64], time: float) -> Floats:
         """1 where a texel looks as it has of late. A turned head changes its shading, and is allowed more."""
         then, usual, usual_pose = self._memory or (time, tones, pose)
         change = tones - usual
         share = approach(time - then, _MEMORY_SECONDS)
         self._memory = (time, usual + change * share, usual_pose + (pose - usual_pose) * share)
+        change -= _median(change[:, usable])[:, None, None]  # What all texels share is the light.
         novelty = np.abs(change[0]) + 2 * np.hypot(change[1], change[2])
         allowance = 1 + _NOVELTY_PER_RADIAN * math.dist(pose.tolist(), usual_pose.tolist())
         return ramp(cv2.blur(novelty, (3, 3)) / allowance, *_NOVELTY)
