@@ -1,4 +1,4 @@
-# Heart rate for each face, once a second.
+# Heart rate and its variability for each face, once a second.
 version: 1
 include: traces
 
@@ -9,9 +9,12 @@ nodes:
   rate:
     type: heart_rate
     inputs: {pulse: pulse.pulse, window: window.window}
+  hrv:
+    type: variability
+    inputs: {heart_rate: rate.heart_rate}
   record:
     type: record
-    inputs: {heart_rate: rate.heart_rate}
+    inputs: {heart_rate: rate.heart_rate, variability: hrv.variability}
   readout:
     type: terminal
     inputs: {records: record.records}

@@ -3,4 +3,5 @@
 NODES: dict[str, str] = {
     "extractor": "extractor:Extractor",
     "heart_rate": "heart_rate:HeartRateEstimator",
+    "variability": "variability:VariabilityEstimator",
 }

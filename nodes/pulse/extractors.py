@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rppg_engine.nodes.signal.arrays import TINY, Array, constant, mean, namespace, transform, transpose
-from rppg_engine.nodes.signal.filters import band_pass, cosine_basis, detrend, normalise
+from rppg_engine.nodes.signal.filters import band_pass, cosine_basis, detrend, hann_segments, log_change, normalise
 
 BLOOD_COLOUR = (0.33, 0.77, 0.53)
 """The pulse's relative strength in R, G and B under white light (de Haan and van Leest 2014)."""
@@ -32,7 +32,7 @@ def chrom(rgb: Array, rate_hz: float) -> Array:
     xp = namespace(rgb)
     r, g, b = _channels(normalise(rgb))
     x, y = band_pass(3 * r - 2 * g, rate_hz), band_pass(1.5 * r + g - 1.5 * b, rate_hz)
-    tapers = constant(rgb, _hann_segments, rgb.shape[-1], round(_SEGMENT_SECONDS * rate_hz / 2))
+    tapers = constant(rgb, hann_segments, rgb.shape[-1], round(_SEGMENT_SECONDS * rate_hz / 2))
     balance = xp.sqrt(transform(x * x, tapers) / (transform(y * y, tapers) + TINY))
     return x - transform(balance, transpose(tapers)) * y
 
@@ -119,13 +119,6 @@ METHODS: dict[str, Callable[[Array, float], Array]] = {
 }
 
 
-def log_change(rgb: Array) -> Array:
-    """The logarithm of each level over its mean: relative change, in which gains add."""
-    xp = namespace(rgb)
-    levels = xp.maximum(rgb, 1e-3)
-    return xp.log(levels / mean(levels))
-
-
 def _channels(rgb: Array) -> tuple[Array, Array, Array]:
     return rgb[..., 0, :], rgb[..., 1, :], rgb[..., 2, :]
 
@@ -147,12 +140,6 @@ def _inverse_root(matrices: Array) -> Array:
 
 def _blood_column() -> NDArray[np.float64]:
     return np.array(BLOOD_COLOUR)[:, None]
-
-
-def _hann_segments(samples: int, hop: int) -> NDArray[np.float64]:
-    """(samples, segments): tapers that sum to one at every sample."""
-    offsets = (np.arange(samples)[:, None] - np.arange(0, samples + hop - 1, hop)) / hop
-    return np.where(np.abs(offsets) < 1, np.cos(np.pi * offsets / 2) ** 2, 0.0)
 
 
 def _sliding_means(samples: int, length: int) -> NDArray[np.float64]:

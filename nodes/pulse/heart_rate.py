@@ -1,28 +1,84 @@
-"""The node that reads a heart rate."""
+"""The node that reads a heart rate, or says why there is none."""
+
+import math
+from dataclasses import replace
+from typing import Annotated
 
 import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
 
-from rppg_engine.engine import Node
+from rppg_engine.engine import Node, RunError, Tick
+from rppg_engine.nodes.pulse.fusion import fuse
 from rppg_engine.nodes.pulse.payloads import HeartRate, Pulse
-from rppg_engine.nodes.signal.arrays import TINY, to_host
-from rppg_engine.nodes.signal.filters import band_pass
+from rppg_engine.nodes.pulse.quality import objection, weigh
+from rppg_engine.nodes.pulse.spectrum import Spectrum
+from rppg_engine.nodes.pulse.tracking import Lock, PeakTracker
+from rppg_engine.nodes.pulse.witnesses import question
+from rppg_engine.nodes.signal.arrays import to_host
 from rppg_engine.nodes.signal.payloads import Window
+
+BPM_RANGE = (39.0, 210.0)
+_LOCK_LOG_ODDS = 3.4
+_SURE = 0.9
+_ARRAYS = ("rgb", "weight", "motion", "background")
+_NO_TICK = Tick()
 
 
 class HeartRateEstimator(Node):
-    """Pulse and Window in, HeartRate out. Patches are weighted by their own noise."""
+    """Pulse and its Window in, HeartRate out.
 
-    min_quality: float = 0.5
-    """The quality, 0 to 1, below which no rate is given."""
+    The pulse alone decides the rate. The window weighs the patches, and can withhold a rate that has the colour
+    or the rhythm of a lamp or of the head's motion. The status is `ok`, `low_quality`, `flicker`, `motion`,
+    `low_frame_rate` or `out_of_range`. A higher `min_quality` answers less often and errs less.
+    """
 
-    def process(self, pulse: Pulse, window: Window) -> HeartRate:
-        traces = band_pass(to_host(pulse.traces), window.rate_hz)
-        weights = to_host(window.weight).min(axis=-1) / (traces.var(axis=-1) + 1e-10)
-        fused = weights @ traces / (weights.sum() + TINY)
-        power = np.abs(np.fft.rfft(fused, 8192)) ** 2
-        bpm = np.fft.rfftfreq(8192, 1 / window.rate_hz) * 60
-        best = float(bpm[np.argmax(power * (bpm > 40) * (bpm < 200))])
-        near = (np.abs(bpm - best) < 6) | (np.abs(bpm - 2 * best) < 12)
-        quality = float(power[near].sum() / (power.sum() + TINY))
-        status = "ok" if quality >= self.min_quality else "low_quality"
-        return HeartRate(best if status == "ok" else None, status, quality, best, fused, window.rate_hz)
+    min_quality: Annotated[float, Field(ge=0, le=1)] = _SURE
+    """The least quality, 0 to 1, that gives a rate. Quality estimates the chance of being within 5 bpm."""
+    track: bool = True
+    """Let earlier windows help to choose a peak and to trust it. Otherwise each window stands alone."""
+
+    def __post_init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._tracker, self._lock, self._time = PeakTracker(), Lock(), -math.inf
+
+    def process(self, pulse: Pulse, window: Window, tick: Tick = _NO_TICK) -> HeartRate:
+        if not self.track:
+            self.reset()
+        elapsed, self._time = min(tick.time - self._time, 60.0), tick.time
+        window = replace(window, **{name: to_host(getattr(window, name)) for name in _ARRAYS})
+        fusion = fuse(_traces(pulse, window), window.weight, window.rate_hz)
+        spectrum = Spectrum(fusion.waveform, window.rate_hz)
+        peak = self._tracker.pick(spectrum, elapsed)
+        bpm = spectrum.rate(peak)
+
+        witnesses = question(window, fusion, spectrum, peak)
+        own_odds = weigh(fusion, spectrum, peak, witnesses).log_odds()
+        quality = 1 / (1 + math.exp(min(-own_odds - _LOCK_LOG_ODDS * self._lock.strength(bpm, tick.time), 50)))
+        status = _beyond_reach(bpm, window.capture_hz) or objection(spectrum, peak, witnesses)
+        if status:
+            # A cause is named only for a line that would have passed. Any other is noise, whatever its rate.
+            named = quality > 0.5 or status == "low_frame_rate"
+            status, quality = status if named else "low_quality", 0.0
+        else:
+            status = "ok" if quality >= self.min_quality else "low_quality"
+        if quality >= _SURE and own_odds > 0:
+            self._lock.renew(bpm, tick.time)
+        return HeartRate(bpm if status == "ok" else None, status, quality, bpm, fusion.waveform, window.rate_hz)
+
+
+def _traces(pulse: Pulse, window: Window) -> NDArray[np.float32]:
+    """Finite traces: one a patch, or a single one from an extractor that fuses for itself."""
+    traces, shape = np.atleast_2d(to_host(pulse.traces)), window.weight.shape
+    if traces.shape not in (shape, (1, shape[1])):
+        raise RunError(f"the pulse has shape {traces.shape}, and its window needs {shape} or (1, {shape[1]})")
+    return np.where(np.isfinite(traces).all(axis=1, keepdims=True), traces, 0).astype(np.float32, copy=False)
+
+
+def _beyond_reach(bpm: float, capture_hz: float) -> str | None:
+    # A rate above half the frame rate folds back, so a line counts only if no heart could have made it that way.
+    if 60 * capture_hz - bpm < BPM_RANGE[1]:
+        return "low_frame_rate"
+    return None if BPM_RANGE[0] <= bpm <= BPM_RANGE[1] else "out_of_range"

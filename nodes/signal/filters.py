@@ -30,6 +30,13 @@ def normalise(traces: Array) -> Array:
     return (traces - level) / namespace(traces).maximum(level, 1e-3)
 
 
+def log_change(rgb: Array) -> Array:
+    """The logarithm of each level over its mean: relative change, in which gains add."""
+    xp = namespace(rgb)
+    levels = xp.maximum(rgb, 1e-3)
+    return xp.log(levels / mean(levels))
+
+
 def suppress_motion(traces: Array, motion: Array, floor: float = 0.01) -> Array:
     """Subtract what a ridge regression on `motion` explains, and keep each trace's mean.
 
@@ -65,6 +72,24 @@ def band_pass_matrix(
     matrix = np.zeros((samples, samples))
     np.add.at(matrix, (inputs, outputs), taps)
     return matrix
+
+
+def local_mean(traces: Array, rate_hz: float, seconds: float) -> Array:
+    """A smooth running mean over about `seconds`: means of overlapping Hann segments, blended by the same tapers."""
+    shape = traces.shape[-1], round(seconds * rate_hz / 3)
+    means = transform(traces, constant(traces, _segment_means, *shape))
+    return transform(means, transpose(constant(traces, hann_segments, *shape)))
+
+
+def hann_segments(samples: int, hop: int) -> NDArray[np.float64]:
+    """(samples, segments): tapers that sum to one at every sample."""
+    offsets = (np.arange(samples)[:, None] - np.arange(0, samples + hop - 1, hop)) / hop
+    return np.where(np.abs(offsets) < 1, np.cos(np.pi * offsets / 2) ** 2, 0.0)
+
+
+def _segment_means(samples: int, hop: int) -> NDArray[np.float64]:
+    tapers = hann_segments(samples, hop)
+    return np.asarray(tapers / tapers.sum(axis=0))
 
 
 def cosine_basis(samples: int) -> NDArray[np.float64]:

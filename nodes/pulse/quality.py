@@ -1,0 +1,89 @@
+"""How likely a line in the spectrum is the heart's, and the causes that rule it out."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rppg_engine.nodes.pulse.fusion import Fusion
+from rppg_engine.nodes.pulse.spectrum import BPM, Spectrum
+from rppg_engine.nodes.pulse.witnesses import Line, Witnesses
+
+_LINE = 3.0  # the contrast from which a trace has a line of its own at the rate
+_STEADY_MOTION, _VISIBLE_MOTION = 5.0, 0.003  # contrast, and RMS above the nod that each beat gives the head
+_BLOOD_REDNESS = 0.25  # of the darkness. Blood has about 0.55, and no white lamp more than 0.15
+_FAINTEST_PULSE = 1e-4  # RMS, relative to the level, as are the next two
+_COLOURLESS_PULSE = (5e-4, 4e-3)  # codecs leave fainter rhythms, and lamps stronger ones
+_FEW_PATCHES = 6
+
+
+class Evidence(NamedTuple):
+    """The terms of a logistic model of whether the rate is within 5 bpm of the truth."""
+
+    peak: float
+    """Log of the line's power over the mean of all that is not its harmonics."""
+    contrast: float
+    """Log of the line's power over its surroundings, which are higher at slow rates."""
+    agreement: float
+    """Log of the line's power over the patches' disagreement about its phase."""
+    redness: float
+    flush: float
+    """With `redness`: how clearly the skin's colour follows the line, as blood would make it."""
+    swinging: float
+    """1 where the head swings at half the rate."""
+
+    def log_odds(self) -> float:
+        return BIAS + sum(weight * term for weight, term in zip(WEIGHTS, self, strict=True))
+
+
+BIAS = -11.5
+WEIGHTS = Evidence(peak=1.3, contrast=0.7, agreement=0.9, redness=0.8, flush=0.9, swinging=-1.5)
+
+
+def weigh(fusion: Fusion, spectrum: Spectrum, peak: int, witnesses: Witnesses) -> Evidence:
+    power = spectrum.power[peak]
+    height = min(math.log(power / spectrum.power[~spectrum.harmonics(BPM[peak])].mean()), 6.0)
+    shares = fusion.weights.sum(axis=1)
+    if len(fusion.parts) == 1 or shares.sum() ** 2 < _FEW_PATCHES * (shares @ shares):
+        agreement = height + 0.7  # what noise alone gives
+    else:
+        scatter = spectrum.of(fusion.parts, peak, np.s_[peak : peak + 1])[:, 0].imag
+        agreement = math.log(power / (scatter @ scatter + 1e-3 * power))
+    return Evidence(
+        peak=height,
+        contrast=min(math.log(spectrum.contrast(peak)), 5.0),
+        agreement=agreement,
+        redness=min(max(witnesses.redness.support, -1.0), 4.0),
+        flush=min(max(witnesses.flush.support, -2.0), 3.0),
+        swinging=float(_swings(witnesses.half_rate_motion)),
+    )
+
+
+def objection(spectrum: Spectrum, peak: int, witnesses: Witnesses) -> str | None:
+    """The status for a line that is something other than a pulse, however clean it is."""
+    redness, flush, darkness, light, motion, _ = witnesses
+    size = math.sqrt(spectrum.power[peak])
+    if _swings(motion):
+        return "motion"
+    if size < _FAINTEST_PULSE:
+        return "low_quality"
+    if redness.support > 2 and darkness.amplitude.real + 3 * darkness.noise < 0.3 * redness.amplitude.real:
+        return "low_quality"  # blood darkens the skin as it reddens it
+    darkens = darkness.contrast > _LINE
+    if redness.support > 1.5 and (not darkens or redness.amplitude.real > _BLOOD_REDNESS * darkness.size):
+        return None
+
+    if light and light.contrast > _LINE and light.size > 0.5 * size:
+        return "flicker"
+    if not darkens:
+        return None
+    # The line is in brightness alone: a pulse in grey or compressed video, or a lamp. Only a steady background can
+    # speak for the pulse, and then only if the colour does not dim along and no other line competes.
+    dims = flush.amplitude.real + 2 * flush.noise < -0.1 * darkness.size
+    rivalled = np.max(spectrum.power[~spectrum.harmonics(BPM[peak])]) > 0.4 * spectrum.power[peak]
+    plausible = size > _COLOURLESS_PULSE[0] and darkness.size < _COLOURLESS_PULSE[1]
+    return None if light and plausible and not dims and not rivalled else "low_quality"
+
+
+def _swings(motion: Line) -> bool:
+    return motion.contrast > _STEADY_MOTION and motion.size > _VISIBLE_MOTION
