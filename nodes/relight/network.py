@@ -26,7 +26,7 @@ def _convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> n
 
 
 class BasicBlock(nn.Module):
-    """A residual block (He et al. 2016) that halves the picture."""
+    """A residual block (He et al. 2016) that halves the picture. Its output is linear, so no channel can die."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -34,7 +34,9 @@ class BasicBlock(nn.Module):
         self.shortcut = nn.Sequential(nn.AvgPool2d(2), _convolution(inputs, outputs, size=1))
 
     def forward(self, features: Tensor) -> Tensor:
-        return torch.relu(self.body(features) + self.shortcut(features))
+        active = torch.relu(features)
+        result: Tensor = self.body(active) + self.shortcut(active)
+        return result
 
 
 class Encoder(nn.Module):
@@ -43,7 +45,7 @@ class Encoder(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         blocks = (BasicBlock(*widths) for widths in pairwise(WIDTHS))
-        self.layers = nn.Sequential(_convolution(3, WIDTHS[0], size=5, stride=2), nn.ReLU(), *blocks)
+        self.layers = nn.Sequential(_convolution(3, WIDTHS[0], size=5, stride=2), *blocks)
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         # In log colour ratios a pulse looks alike on every skin tone, and shading drops out of two channels.
@@ -82,6 +84,11 @@ class PPGNet(nn.Sequential):
         latent = nn.AdaptiveAvgPool2d(4), nn.Flatten(), nn.Linear(16 * 4 * 4, 10)
         head = nn.Linear(10, 256), nn.SiLU(), nn.Linear(256, 128), nn.SiLU(), nn.Linear(128, 1), nn.Flatten(0)
         super().__init__(*convolutions, *latent, *head)
+
+    def forward(self, features: Tensor) -> Tensor:
+        # Features vary by about 1 between people and by a hundredth of that with the pulse.
+        samples: Tensor = super().forward(features) / PULSE_UNIT  # type: ignore[no-untyped-call]
+        return samples
 
 
 class ReconNet(nn.Sequential):

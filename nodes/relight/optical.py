@@ -16,10 +16,9 @@ AXES = np.column_stack([BLOOD, np.ones(3), np.cross(BLOOD, np.ones(3)) * 2]).ast
 FROM_RGB = np.linalg.inv(AXES)
 
 # Each round of the loop: pyramid levels above the cells, and the most it may change along each of the axes. Anything
-# larger is the scene (a blink, a shadow), and cancelling that would show. Brightness has the least room because a
-# turning head fills it, and a pulse that hides there is still caught by its colour.
+# larger is the scene (a blink, a shadow), and cancelling that would show.
 ROUNDS = (
-    (3, (0.04, 0.012, 0.01)),
+    (3, (0.04, 0.02, 0.01)),
     (1, (0.01, 0.005, 0.004)),
     (0, (0.012, 0.005, 0.003)),
     (2, (0.008, 0.004, 0.004)),
@@ -28,10 +27,11 @@ ROUNDS = (
 _BRIGHT_LEVEL = 150.0
 
 
-def cancelling(picture: Floats, skin: Floats, fast: Floats) -> Floats:
+def cancelling(picture: Floats, skin: Floats, fast: Floats, calm: float) -> Floats:
     """The change to a thumbnail that takes the cells' `fast` part out of `skin` (rows, columns; 0 to 1).
 
-    Each round measures the edited thumbnail as the meter would, and corrects what is left.
+    Each round measures the edited thumbnail as the meter would, and corrects what is left. `calm`, up to 1,
+    scales the room for brightness: a turning head fills any room, and a pulse is still caught by its colour.
     """
     lit = weighted(np.maximum(picture, 0) + DARK_LEVEL, skin)
     totals, areas = [halved(weighted(lit, skin))], [halved(skin * skin)]
@@ -40,13 +40,14 @@ def cancelling(picture: Floats, skin: Floats, fast: Floats) -> Floats:
         areas.append(halved(areas[-1]))
     found = fast * totals[0]
     gain, change = np.zeros_like(fast), np.zeros_like(picture)
-    for levels, limits in ROUNDS:
+    for levels, widest in ROUNDS:
+        limits = np.multiply(widest, (1, calm, 1), dtype=np.float32)
         left = found + halved(weighted(change, skin))
         for _ in range(levels):
             left = halved(left)
-        along = cv2.transform(filled_ratio(left, totals[levels], 0), FROM_RGB / np.float32(limits)[:, None])
+        along = cv2.transform(filled_ratio(left, totals[levels], 0), FROM_RGB / limits[:, None])
         room = cv2.merge([np.maximum(_BRIGHT_LEVEL * areas[levels] / (totals[levels][..., 1] + 1e-6), 1)] * 3)
-        correction = cv2.transform(np.minimum(np.maximum(along, -room), room), AXES * np.float32(limits))
+        correction = cv2.transform(np.minimum(np.maximum(along, -room), room), AXES * limits)
         for total in reversed(totals[:levels]):
             correction = enlarged(correction, total)
         gain -= correction

@@ -1,7 +1,9 @@
 """Whose skin is whose. A person outlasts the tracker's track, so that a slip changes neither mask nor target."""
 
+import math
+from collections import deque
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -14,6 +16,8 @@ from rppg_engine.nodes.video.sampling import Floats
 _REMEMBERED_SECONDS = 5.0
 _PALETTE_SHARE = 0.1
 _PATCHES = (5, 5)
+_SPEED_SECONDS = 3.0
+_BOOST_SPEEDS, _BOOSTS = (0.045, 0.2), (1.0, 3.0)
 
 
 @dataclass(eq=False)
@@ -25,6 +29,23 @@ class Person:
     seen_at: float
     track: int | None = None
     """None while the tracker has lost this face."""
+    speeds: deque[tuple[float, float]] = field(default_factory=deque)
+    """Times, and how fast the face moved then in face sizes a second."""
+    _boost: tuple[float, float] | None = None
+
+    def boost(self, time: float) -> float:
+        """How much stronger to write while the head moves, which drowns a pulse and hides a stronger one from the eye.
+
+        Call it in order of time.
+        """
+        while self.speeds and self.speeds[0][0] < time - _SPEED_SECONDS:
+            self.speeds.popleft()
+        speed = math.sqrt(sum(speed**2 for _, speed in self.speeds) / max(len(self.speeds), 1))
+        wanted = float(np.interp(speed, _BOOST_SPEEDS, _BOOSTS))
+        then, boost = self._boost or (time, wanted)
+        boost += (wanted - boost) * min(time - then, 1)
+        self._boost = time, boost
+        return boost
 
     def skin(self, colours: Floats) -> Mask:
         return skin.person_skin(colours, self.outline, self.palette, seen=self.track is not None)
@@ -65,6 +86,9 @@ class People:
                 self.present.append(person)
             if not known:
                 found.append(person)
+            elif time > person.seen_at:
+                moved = np.linalg.norm(outline - person.outline, axis=1).mean() / np.ptp(outline, axis=0).max()
+                person.speeds.append((time, float(moved) / (time - person.seen_at)))
             share = _PALETTE_SHARE if known else 1
             person.palette = Palette(
                 *(old + share * (new - old) for old, new in zip(person.palette, palette, strict=True))

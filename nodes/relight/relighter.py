@@ -106,9 +106,10 @@ class Relighter:
         time, picture = held.frame.time, held.picture
         everything = skin.feathered(self._all_skin(held, self._strays.skin(time, held.candidates)))
         fast = self._traces.fast_part(time)
-        change = optical.cancelling(picture, everything, fast)
+        boosts = {person: person.boost(time) for person in held.masks}
+        change = optical.cancelling(picture, everything, fast, 1 / max(boosts.values(), default=1))
         for person, share in self._shares(held, everything):
-            pulse = self._options.strength * person.target(time)
+            pulse = self._options.strength * boosts[person] * person.target(time)
             if encoded := held.encoded.get(person):
                 drawn, covered = encoded.track.change(time, encoded, pulse, picture.shape)
                 change += weighted(drawn - weighted(change, covered), share)

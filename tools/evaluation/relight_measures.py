@@ -1,9 +1,9 @@
 """What a relit video is measured by. Both videos are decoded, and read through masks that the relighter never sees."""
 
-from collections.abc import Callable, Iterator
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -16,7 +16,7 @@ from rppg_engine.nodes.face.payloads import Face
 from rppg_engine.nodes.face.tracker import FaceTracker
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.sampling import crop, square, to_rgb
-from rppg_engine.nodes.video.source import Video
+from rppg_engine.training.relight.reading import frames_of
 
 Signal = NDArray[np.float64]
 Extractor = Callable[[Signal, float], Signal]
@@ -26,50 +26,40 @@ GRID_HZ = 30.0
 WINDOW_SECONDS = 5
 _BAND_HZ = (0.7, 3.5)
 _SIDE = 128
-_FIDELITY_EVERY = 10
+_FIDELITY_EVERY = 13
+_BESIDE_HZ = (-0.4, -0.3, -0.2, 0.2, 0.3, 0.4)
 _FOREHEAD = [103, 67, 109, 10, 338, 297, 332, 333, 299, 337, 151, 108, 69, 104]
 _CHEEK = [117, 118, 101, 36, 206, 207, 187, 123]
 _CHIN = 152
 
 
-@dataclass(frozen=True)
-class Reading:
-    """The mean colour of each of `REGIONS`, (3, samples) on an even grid, in the original and in the relit video."""
-
-    times: Signal
-    before: dict[str, Signal]
-    after: dict[str, Signal]
-    psnr_db: float
-    ssim: float
-
-
-def read_pair(original: Path, relit: Path) -> Reading | None:
-    """Read the face in both videos. None if there is hardly a face.
+def read_regions(path: Path) -> dict[str, Signal]:
+    """The mean colour (3, samples) of each of `REGIONS` in view, on an even grid from time 0. Empty without a face.
 
     Each video is tracked by itself: landmarks from the original sway with its pulse, and would carry that across.
     """
-    trackers = FaceTracker(max_faces=1), FaceTracker(max_faces=1)
-    for tracker in trackers:
-        tracker.open()
-    times, colours, errors, similarities = [], [], [], []
-    for number, pair in enumerate(zip(_frames(original), _frames(relit), strict=True)):
-        if number % _FIDELITY_EVERY == 0:
-            first, second = (to_rgb(frame).astype(np.float32) for frame in pair)
-            errors.append(np.mean(np.square(first - second)))
-            similarities.append(ssim(first, second))
-        faces = [tracker.process(frame, Tick(time=frame.time)) for tracker, frame in zip(trackers, pair, strict=True)]
-        if all(faces):
-            times.append(pair[0].time)
-            colours.append([_colours(frame, found[min(found)]) for frame, found in zip(pair, faces, strict=True)])
-    if not times or times[-1] - times[0] < WINDOW_SECONDS:
-        return None
-    grid = np.arange(times[0], times[-1] + 1e-6, 1 / GRID_HZ)
-    even = np.apply_along_axis(lambda trace: np.interp(grid, times, trace), -1, np.stack(colours, axis=-1))
-    before, after = (
-        {name: trace for name, trace in zip(REGIONS, video, strict=True) if np.isfinite(trace).all()} for video in even
-    )
-    psnr = 10 * np.log10(255**2 / max(float(np.mean(errors)), 1e-5))
-    return Reading(grid, before, after, float(psnr), float(np.mean(similarities)))
+    tracker = FaceTracker(max_faces=1)
+    tracker.open()
+    times, colours, end = [], [], 0.0
+    for frame in frames_of(path):
+        end = frame.time
+        for face in tracker.process(frame, Tick(time=frame.time)).values():
+            times.append(frame.time)
+            colours.append(_colours(frame, face))
+    grid, regions = np.arange(0, end + 1e-6, 1 / GRID_HZ), {}
+    for name, trace in zip(REGIONS, np.reshape(colours, (-1, len(REGIONS), 3)).transpose(1, 2, 0), strict=True):
+        seen = np.array(times)[known := np.isfinite(trace[0])]
+        if len(seen) and np.ptp(seen) >= WINDOW_SECONDS and known.mean() > 0.9:
+            regions[name] = np.array([np.interp(grid, seen, channel[known]) for channel in trace])
+    return regions
+
+
+def fidelity(original: Path, copy: Path) -> tuple[float, float]:
+    """PSNR in dB and SSIM, in RGB, over whole frames spread through two videos."""
+    pairs = islice(zip(frames_of(original), frames_of(copy), strict=True), None, None, _FIDELITY_EVERY)
+    pictures = ((to_rgb(first).astype(np.float32), to_rgb(second).astype(np.float32)) for first, second in pairs)
+    error, similarity = np.mean([(np.mean((a - b) ** 2), ssim(a, b)) for a, b in pictures], axis=0)
+    return float(10 * np.log10(255**2 / max(error, 1e-5))), float(similarity)
 
 
 def ssim(first: NDArray[np.float32], second: NDArray[np.float32]) -> float:
@@ -114,11 +104,20 @@ def amplitude(signal: Signal, pulse: Signal, shift_hz: float = 0.0) -> float:
     return float(np.abs(signal @ probe) / (pulse @ pulse))
 
 
-def _frames(path: Path) -> Iterator[Frame]:
-    video = Video(input=str(path))
-    video.open()
-    with closing(video):
-        yield from (capture.value for capture in video.read(0) if isinstance(capture.value, Frame))
+class Remnant(NamedTuple):
+    down_db: float
+    """How far the old pulse fell."""
+    floor_db: float
+    """How far it can be seen to fall: the same reading beside the old rate, where there is only noise."""
+    correlation: float
+
+
+def remnant(before: Signal, after: Signal, old: Signal, target: Signal) -> Remnant:
+    """What is left of the pulse `old` in an extractor's output, once `target` is regressed out."""
+    was, left = amplitude(in_band(before), old), without(after, target)
+    floor = np.sqrt(np.mean([amplitude(left, old, shift) ** 2 for shift in _BESIDE_HZ]))
+    down_db, floor_db = 20 * np.log10(was / np.array([amplitude(left, old), floor]))
+    return Remnant(float(down_db), float(floor_db), float(abs(np.corrcoef(left, old)[0, 1])))
 
 
 def _colours(frame: Frame, face: Face) -> Signal:

@@ -1,7 +1,6 @@
 """Training footage: aligned faces with their true pulse, from a data set or rendered from portraits."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,10 +19,10 @@ from rppg_engine.nodes.simulation.renderer import Renderer
 from rppg_engine.nodes.simulation.scene import STILL, Scene, Subject
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.sampling import Floats
-from rppg_engine.nodes.video.source import Video
 from rppg_engine.training.datasets.portraits import people
 from rppg_engine.training.datasets.videos import load_clips
 from rppg_engine.training.relight.losses import BAND_HZ
+from rppg_engine.training.relight.reading import frames_of
 
 CLIP_FRAMES = 150
 CLIP_STRIDE = 30
@@ -64,7 +63,7 @@ def recorded(path: Path) -> Iterator[Recording]:
     """The clips of UBFC-rPPG, PURE or a manifest that have a PPG."""
     for clip in load_clips(path):
         if clip.reference.times is not None and clip.reference.ppg is not None:
-            yield Recording(clip.person, _frames(clip.video), clip.reference.times, clip.reference.ppg)
+            yield Recording(clip.person, frames_of(clip.video), clip.reference.times, clip.reference.ppg)
 
 
 def rendered(folder: Path, seed: int) -> Iterator[Recording]:
@@ -100,13 +99,6 @@ def takes(recordings: Iterable[Recording], side: int, folder: Path) -> Iterator[
                 yield take
     if not count:
         raise UsageError(f"found no face that stays in view for {CLIP_FRAMES} frames and has a PPG")
-
-
-def _frames(path: Path) -> Iterator[Frame]:
-    video = Video(input=str(path))
-    video.open()
-    with closing(video):
-        yield from (capture.value for capture in video.read(0) if isinstance(capture.value, Frame))
 
 
 def _rendered_frames(scene: Scene) -> Iterator[Frame]:
