@@ -1,7 +1,7 @@
 """The `skin_mask` node: which parts of a face look like this person's bare skin."""
 
 import math
-from typing import Annotated
+from typing import Annotated, cast
 
 import cv2
 import numpy as np
@@ -24,7 +24,7 @@ _EDGE = (0.2, 0.08)
 _NOVELTY = (0.2, 0.1)
 _NOVELTY_PER_RADIAN = 8
 
-_JUDGING_SECONDS = 0.3
+_JUDGING_SECONDS = 0.5
 _MEMORY_SECONDS = 15.0
 _ROWS, _COLUMNS = (np.indices((TEXELS, TEXELS), np.float32) + 0.5) / TEXELS
 # Forehead, nose and cheekbones: a beard does not reach them, and a fringe or glasses cover less than half.
@@ -92,7 +92,8 @@ class SkinMask(Node):
             self._schedule.restart(tick.time)
             self._target = self._judge(face, tick.time)
         share, self._time = approach(tick.time - self._time, self.smoothing), tick.time
-        self._mask = self._target if self._mask is None else self._mask + (self._target - self._mask) * share
+        before = self._target if self._mask is None else self._mask
+        self._mask = cast("Floats", cv2.addWeighted(before, 1 - share, self._target, share, 0))
         return Skin(self._mask)
 
     def _judge(self, face: Face, time: float) -> Floats:

@@ -20,15 +20,16 @@ from rppg_engine.nodes.video.sampling import Floats
 _TRAVEL_PER_MESH = 0.25
 _CORRECTION_SECONDS = 1.0
 _URGENT_ERROR = 0.008
-# A calm face is aligned about ten times a second, a beat far above any pulse.
-_CALM_SECONDS = 0.095
-_CALM_SPEED = 0.05
+# A calm face is aligned about seven times a second, a beat far above any pulse.
+_CALM_SECONDS = 0.125
+_CALM_SPEED = 0.08
 _CALM_CHANGE = 0.02
 _VISIBILITY_TRAVEL = 0.02
 _SLOW_FRAME_SECONDS = 0.06
 # How long a track lasts: after a sudden change, and without the mesh's assent when seen from the front and side.
 _LOST_SECONDS = 0.5
-_UNCONFIRMED_SECONDS, _UNCONFIRMED_PROFILE_SECONDS = 1.0, 30.0
+_UNCONFIRMED_SECONDS, _UNCONFIRMED_PROFILE_SECONDS = 0.7, 30.0
+_RECHECK_SECONDS = 0.25
 _PROFILE_RADIANS = 0.4
 _MAX_POSTPONEMENT_SECONDS = 2.0
 
@@ -72,10 +73,12 @@ class Track:
         return Face(self._shape[:, LANDMARKS].T, texture, self._sight.in_frame, width, motion, background)
 
     def wants_mesh(self, time: float) -> bool:
-        return self._schedule.due(time) or self._travel > _TRAVEL_PER_MESH
+        in_doubt = self._refused < math.inf or self._identity.doubted
+        recheck = in_doubt and time - self._consulted > _RECHECK_SECONDS
+        return recheck or self._schedule.due(time) or self._travel > _TRAVEL_PER_MESH
 
     def can_wait(self, time: float) -> bool:
-        return time - self._confirmed < _MAX_POSTPONEMENT_SECONDS
+        return time - self._consulted < _MAX_POSTPONEMENT_SECONDS
 
     def follow(self, frame: Frame, time: float, with_mesh: bool) -> None:
         if not self.lost:
@@ -91,8 +94,8 @@ class Track:
         """Start from fresh landmarks."""
         self._shape = atlas().shape(landmarks)
         self._error = np.zeros_like(self._shape)
-        self._aligned = self._confirmed = time
-        self._patience = _UNCONFIRMED_SECONDS
+        self._aligned = self._consulted = time
+        self._refused, self._patience = math.inf, _UNCONFIRMED_SECONDS
         self._schedule.restart(time)
         self._travel, self._last_travel, self._calm = 0.0, 0.0, False
         self._aim, self._sighted = (math.inf,) * 3, math.inf
@@ -145,13 +148,14 @@ class Track:
 
     def _consult_mesh(self, frame: Frame, time: float) -> None:
         self._schedule.restart(time)
-        self._travel = 0.0
+        self._travel, self._consulted = 0.0, time
         landmarks, presence = self._mesh(frame, bounding_square((self._shape + self._error)[:, LANDMARKS].T))
         if presence <= 0:
-            self.over = time - self._confirmed > self._patience
+            self._refused = min(self._refused, time)
+            self.over = time - self._refused > self._patience
             return
         shape = atlas().shape(landmarks)
-        self._error, self._confirmed = shape - self._shape, time
+        self._error, self._refused = shape - self._shape, math.inf
         yaw, pitch = pose_of(shape)[3:5]
         # The mesh loses a face that turns far enough, which flow can still follow.
         turned = math.hypot(yaw, pitch) > _PROFILE_RADIANS

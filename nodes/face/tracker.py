@@ -31,8 +31,8 @@ class FaceTracker(Node):
 
     max_faces: Annotated[int, Field(ge=1, le=16)] = 4
     """How many faces to follow at once, at most 16. Of faces found together, the largest come first."""
-    refresh: Annotated[float, Field(ge=0, le=1)] = 0.8
-    """Mean seconds between runs of the mesh model on a calm face, at most 1. With 0 it runs on every frame."""
+    refresh: Annotated[float, Field(ge=0, le=2)] = 1.2
+    """Mean seconds between runs of the mesh model on a calm face, at most 2. With 0 it runs on every frame."""
 
     def open(self) -> None:
         self._mesh = Mesh()
