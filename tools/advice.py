@@ -26,6 +26,11 @@ _BY_STATUS = {
     "low_frame_rate": Advice(
         "Too few frames arrive", "Set 20 to 30 fps, and add light so that the shutter stays fast."
     ),
+    "flicker": Advice(
+        "The light flickers at a heart's rate", "Turn off screens and dimmed lamps, and lock the exposure."
+    ),
+    "motion": Advice("The head moves in time with the signal", "Keep the head still, and fix the camera firmly."),
+    "out_of_range": Advice("The rate is outside the range that is measured"),
     "gap": Advice("Too many frames are missing", "Check the network, and shorten the camera's keyframe interval."),
     "overloaded": Advice("This machine is running late", "Use fewer cameras, or a lower resolution or frame rate."),
     "disconnected": Advice("No video from the camera", "It is being retried. Check its power, cable and address."),

@@ -22,7 +22,7 @@ Layout = Literal["yuv420p", "yuv422p", "yuv444p", "rgb24"]
 
 MAX_PIXELS = 7680 * 4320
 # By AVColorSpace. Untagged video counts as BT.601, as it does in FFmpeg, which wrote most of it.
-_MATRICES: dict[int, Literal["bt709", "bt2020"]] = {1: "bt709", 7: "bt709", 9: "bt2020", 10: "bt2020"}
+_MATRICES: dict[int, Literal["bt601", "bt709", "bt2020"]] = {1: "bt709", 7: "bt709", 9: "bt2020", 10: "bt2020"}
 # FFmpeg plays any text file as a video of a terminal.
 _TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}
 
@@ -136,7 +136,7 @@ def _view(plane: VideoPlane) -> NDArray[np.uint8]:
 def _quarter_turns(picture: av.VideoFrame) -> int:
     """From where the display matrix sends "down". `picture.rotation` would turn a mirrored selfie on its head."""
     # `picture.side_data` would tie the picture into a reference cycle, and so keep its memory.
-    tag = SideDataContainer(picture).get("DISPLAYMATRIX")
+    tag = SideDataContainer(picture).get("DISPLAYMATRIX")  # type: ignore[call-arg]
     if tag is None:
         return 0
     matrix = np.frombuffer(cast(bytes, tag), np.int32)

@@ -73,7 +73,8 @@ class VideoFile:
         if self._fps:
             return self._fps
         # For a bare stream, FFmpeg's own figure is a default of 25 unless the codec states one.
-        bare = self.container.format.flags & av.format.Flags.no_timestamps.value
+        kind = self.container.format
+        bare = av.format.Flags.no_timestamps in av.format.Flags(kind.flags) or kind.name == "jpeg_pipe"
         rate = self.stream.codec_context.framerate if bare else self.stream.average_rate or self.stream.guessed_rate
         if not rate:
             raise UsageError(f"{self.path} has no timestamps: {ASK_FOR_FPS}")
@@ -136,7 +137,8 @@ class VideoFile:
 
     def _ends_early(self, ends: dict[int, int]) -> bool:
         """Whether every track ended before the declared length. Sound may well outlast the picture."""
-        if not ends or not self.container.duration:
+        # Other containers have an index, or their length is only FFmpeg's estimate.
+        if self.container.format.name not in ("matroska,webm", "avi") or not ends or not self.container.duration:
             return False
         end = max(ticks * (self.container.streams[index].time_base or 0) for index, ticks in ends.items())
         start = min(self.container.start_time or 0, 0)

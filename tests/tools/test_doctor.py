@@ -56,4 +56,4 @@ def test_a_cameras_rates_are_measured(tmp_path):
     with media_server(tmp_path) as server, publishing(loop, server.url()):
         survey = survey_source(server.url(), 3, {})
     assert survey.bits_per_second == pytest.approx(8 * loop.stat().st_size / 5, rel=0.25)
-    assert float(next(grade_survey(survey)).figure.split()[0]) == pytest.approx(30, abs=1)
+    assert float(grade_survey(survey)[0].figure.split()[0]) == pytest.approx(30, abs=1)

@@ -18,7 +18,15 @@ READINGS_SHARE = (0.01, 0.7)
 MOST_CLIPPED = 0.1
 
 
-def grade_survey(survey: Survey) -> Iterator[Finding]:
+def grade_survey(survey: Survey) -> list[Finding]:
+    findings = list(_findings(survey))
+    if findings[-1].grade == "FAIL":
+        return findings
+    # A pulse came through, so nothing else is fatal.
+    return [each._replace(grade="weak") if each.grade == "FAIL" else each for each in findings]
+
+
+def _findings(survey: Survey) -> Iterator[Finding]:
     if len(survey.times) < 2:
         yield Finding("video", "FAIL", "no frames came", "Check the address, and that the camera is streaming.")
         return

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
@@ -59,8 +59,7 @@ class Rig:
         environment = os.environ | {"TMPDIR": str(self._temporary), "RPPG_ENGINE_TOKEN": ""}
         with (self._folder / "engine.log").open("wb") as log:
             self._engine = psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
-        self._cleanup.callback(self._engine.wait)
-        self._cleanup.callback(lambda: self._engine.poll() is None and self._engine.kill())
+        self._cleanup.callback(self._kill_engine)
 
     def wait(self, until: float) -> None:
         """Sleep until this Unix time, unless the engine exits."""
@@ -112,6 +111,13 @@ class Rig:
     def lines(self) -> list[bytes]:
         """Of the rotated files and the current one."""
         return [line for path in self._folder.glob("records*.jsonl") for line in path.read_bytes().splitlines(True)]
+
+    def _kill_engine(self) -> None:
+        with suppress(psutil.NoSuchProcess):
+            # A frozen worker cannot notice that its parent has gone.
+            for process in [*self.workers(), self._engine]:
+                process.kill()
+        self._engine.wait()
 
     def _listen_to_broker(self) -> None:
         client = Client(CallbackAPIVersion.VERSION2)

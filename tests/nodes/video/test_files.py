@@ -116,6 +116,13 @@ def test_fps_replaces_wrong_timestamps(tmp_path):
     assert_plain(captures(encode(tmp_path / "a.mp4", pictures()), fps=20), fps=20)
 
 
+def test_a_bare_stream_without_times_needs_its_rate(tmp_path):
+    path = encode(tmp_path / "bare.mjpeg", pictures(), "mjpeg", "yuvj420p", color_range="JPEG")
+    with pytest.raises(UsageError, match=r"camera\.fps"):
+        captures(path)
+    assert_plain(captures(path, fps=30))
+
+
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
 @pytest.mark.parametrize("share", [0.5, 0.61, 0.8])
 def test_a_truncated_file_keeps_its_frames_and_says_where_it_ends(tmp_path, name, share):
