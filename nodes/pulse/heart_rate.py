@@ -12,14 +12,14 @@ from rppg_engine.engine import Node, RunError, Tick
 from rppg_engine.nodes.pulse.fusion import fuse
 from rppg_engine.nodes.pulse.payloads import HeartRate, Pulse
 from rppg_engine.nodes.pulse.quality import objection, weigh
-from rppg_engine.nodes.pulse.spectrum import Spectrum
+from rppg_engine.nodes.pulse.spectrum import Spectrum, nearest_bin
 from rppg_engine.nodes.pulse.tracking import Lock, PeakTracker
 from rppg_engine.nodes.pulse.witnesses import question
 from rppg_engine.nodes.signal.arrays import to_host
 from rppg_engine.nodes.signal.payloads import Window
 
 BPM_RANGE = (39.0, 210.0)
-_LOCK_LOG_ODDS = 3.4
+_LOCK_LOG_ODDS = 3.6
 _SURE = 0.9
 _ARRAYS = ("rgb", "weight", "motion", "background")
 _NO_TICK = Tick()
@@ -57,7 +57,7 @@ class HeartRateEstimator(Node):
         witnesses = question(window, fusion, spectrum, peak)
         own_odds = weigh(fusion, spectrum, peak, witnesses).log_odds()
         quality = 1 / (1 + math.exp(min(-own_odds - _LOCK_LOG_ODDS * self._lock.strength(bpm, tick.time), 50)))
-        status = _beyond_reach(bpm, window.capture_hz) or objection(spectrum, peak, witnesses)
+        status = _beyond_reach(spectrum, peak, window.capture_hz) or objection(spectrum, peak, witnesses)
         if status:
             # A cause is named only for a line that would have passed. Any other is noise, whatever its rate.
             named = quality > 0.5 or status == "low_frame_rate"
@@ -77,8 +77,11 @@ def _traces(pulse: Pulse, window: Window) -> NDArray[np.float32]:
     return np.where(np.isfinite(traces).all(axis=1, keepdims=True), traces, 0).astype(np.float32, copy=False)
 
 
-def _beyond_reach(bpm: float, capture_hz: float) -> str | None:
-    # A rate above half the frame rate folds back, so a line counts only if no heart could have made it that way.
-    if 60 * capture_hz - bpm < BPM_RANGE[1]:
+def _beyond_reach(spectrum: Spectrum, peak: int, capture_hz: float) -> str | None:
+    """Rates above half the frame rate fold back, so a line counts only if no heart could have made it that way."""
+    bpm, frames_a_minute = spectrum.rate(peak), 60 * capture_hz
+    doubled = spectrum.power[nearest_bin(2 * bpm)] > spectrum.power[peak]
+    harmonic_folds_here = doubled and abs(frames_a_minute - 5 * bpm) < 2 * spectrum.lobe_bpm
+    if frames_a_minute - bpm < BPM_RANGE[1] or harmonic_folds_here:
         return "low_frame_rate"
     return None if BPM_RANGE[0] <= bpm <= BPM_RANGE[1] else "out_of_range"

@@ -4,9 +4,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rppg_engine.nodes.pulse.fusion import Fusion
-from rppg_engine.nodes.pulse.spectrum import BPM, Spectrum
+from rppg_engine.nodes.pulse.spectrum import BPM, Spectrum, nearest_bin
 from rppg_engine.nodes.pulse.witnesses import Line, Witnesses
 
 _LINE = 3.0  # the contrast from which a trace has a line of its own at the rate
@@ -31,18 +32,20 @@ class Evidence(NamedTuple):
     """With `redness`: how clearly the skin's colour follows the line, as blood would make it."""
     swinging: float
     """1 where the head swings at half the rate."""
+    prominence: float
+    """As `peak`, for the clearer of two harmonics, and against the worse of flat noise and drifting light."""
 
     def log_odds(self) -> float:
-        return BIAS + sum(weight * term for weight, term in zip(WEIGHTS, self, strict=True))
-
-
-BIAS = -11.5
-WEIGHTS = Evidence(peak=1.3, contrast=0.7, agreement=0.9, redness=0.8, flush=0.9, swinging=-1.5)
+        """Weights rounded from a regression on rendered clips of the tuning people, with and without a pulse."""
+        line = 1.3 * self.peak + 0.7 * self.contrast + 0.9 * self.agreement
+        fitted = line + 0.8 * self.redness + 0.9 * self.flush - 1.5 * self.swinging - 11.5
+        # Noise that all patches share agrees with itself and can be red, so the line must also stand on its own.
+        return min(fitted, 2.5 * self.prominence - 4.3)
 
 
 def weigh(fusion: Fusion, spectrum: Spectrum, peak: int, witnesses: Witnesses) -> Evidence:
-    power = spectrum.power[peak]
-    height = min(math.log(power / spectrum.power[~spectrum.harmonics(BPM[peak])].mean()), 6.0)
+    power, others = spectrum.power[peak], ~spectrum.harmonics(BPM[peak])
+    height = min(math.log(power / spectrum.power[others].mean()), 6.0)
     shares = fusion.weights.sum(axis=1)
     if len(fusion.parts) == 1 or shares.sum() ** 2 < _FEW_PATCHES * (shares @ shares):
         agreement = height + 0.7  # what noise alone gives
@@ -56,7 +59,14 @@ def weigh(fusion: Fusion, spectrum: Spectrum, peak: int, witnesses: Witnesses) -
         redness=min(max(witnesses.redness.support, -1.0), 4.0),
         flush=min(max(witnesses.flush.support, -2.0), 3.0),
         swinging=float(_swings(witnesses.half_rate_motion)),
+        prominence=max(_prominence(spectrum, line, others) for line in (peak, nearest_bin(2 * spectrum.rate(peak)))),
     )
+
+
+def _prominence(spectrum: Spectrum, line: int, others: NDArray[np.bool_]) -> float:
+    flat = spectrum.power[line] / spectrum.power[others].mean()
+    whitened = spectrum.power * BPM**2
+    return math.log(min(flat, whitened[line] / whitened[others & (np.abs(BPM - BPM[line]) <= 60)].mean()))
 
 
 def objection(spectrum: Spectrum, peak: int, witnesses: Witnesses) -> str | None:

@@ -9,7 +9,8 @@ from rppg_engine.nodes.pulse.spectrum import BPM, Spectrum, nearest_bin
 _SEARCHED = (BPM >= 37) & (BPM <= 225)
 _DRIFT_BPM = 1.5  # standard deviation of a rate's change in one second
 _JUMP_CHANCE = 0.05  # a second, so that a wrong track is left soon
-_FUNDAMENTAL_POWER = 0.15  # of its second harmonic's, at least
+# The least power of a first harmonic, as a share of the second's. The band-passes weaken the slowest rates.
+_FUNDAMENTAL_POWER = np.interp(BPM, (33, 42, 55), (0.05, 0.1, 0.2))
 _FUNDAMENTAL_CONTRAST = 6.0
 _LOCK_SECONDS = 15.0
 
@@ -39,7 +40,7 @@ def fundamental(spectrum: Spectrum, peak: int) -> int:
     clear = (
         half > 0
         and abs(spectrum.rate(half) - half_bpm) < spectrum.lobe_bpm / 3
-        and spectrum.power[half] > _FUNDAMENTAL_POWER * spectrum.power[peak]
+        and spectrum.power[half] > _FUNDAMENTAL_POWER[half] * spectrum.power[peak]
         and spectrum.contrast(half) > _FUNDAMENTAL_CONTRAST
     )
     return half if clear else peak
