@@ -62,6 +62,8 @@ class Graph:
 
     def add(self, name: str, node: Node, /, process: str | None = None, **inputs: str) -> "Graph":
         """Add `node`, or put it in the place of the one called `name`. Each keyword wires a port to a node."""
+        if not isinstance(node, Node):
+            raise UsageError(f"node {name!r}: give an instance of a Node class, as in MyNode(), not {node!r}")
         self.steps[name] = Step(name, node, inputs, process)
         return self
 
@@ -77,6 +79,11 @@ class Graph:
             if name in needed:
                 needed.update(self.steps[name].producers.values())
         return dataclasses.replace(self, steps={name: step for name, step in self.steps.items() if name in needed})
+
+    def unused(self) -> list[str]:
+        """The nodes whose output nothing takes."""
+        used = {producer for step in self.steps.values() for producer in step.producers.values()}
+        return [name for name, step in self.steps.items() if step.ports.output and name not in used]
 
     def starting_at(self, name: str, source: Source) -> "Graph":
         """The part of the graph behind the node `name`, with `source` in that node's place."""

@@ -13,11 +13,11 @@ from rppg_engine.engine.document import Entry, read_document, read_setting
 from rppg_engine.engine.errors import UsageError
 from rppg_engine.engine.graph import Graph, Step
 from rppg_engine.engine.names import unknown
+from rppg_engine.engine.node import WIRING_KEYS
 from rppg_engine.engine.node_types import find_node_type
 from rppg_engine.engine.parameters import parameter_names, validated
 
 FORMAT_VERSION = 1
-WIRING_KEYS = ("type", "inputs", "process")
 
 
 def _seconds(value: Any) -> Any:
@@ -93,7 +93,7 @@ class _Draft:
         elif name in self.nodes:
             self._change(name, keys)
         else:
-            raise entry.error(f"node {name!r} has no 'type', and changes no included node")
+            raise entry.error(f"node {name!r} has no 'type', so it changes an {unknown('node', name, self.nodes)}")
 
     def _change(self, name: str, changes: dict[str, Entry]) -> None:
         keys = self.nodes[name][1]
@@ -164,6 +164,8 @@ def _step(
     known = [*parameter_names(cls), *WIRING_KEYS]
     keys = {key: value for key, value in defaults.items() if key in known} | keys
     for key, value in keys.items():
+        if key not in known and key in vars(cls):
+            raise value.error(f"{subject}annotate {cls.__name__}.{key}, as in `{key}: float`, to make it a parameter")
         if key not in known:
             raise value.error(subject + unknown("parameter", key, known))
     node = validated(cls, {key: value for key, value in keys.items() if key not in WIRING_KEYS}, entry, subject)

@@ -1,5 +1,6 @@
 """The node contract. A node is a plain object that sees no socket, thread or clock, so a test calls it directly."""
 
+import inspect
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -8,8 +9,11 @@ from typing import Any, ClassVar, NamedTuple, dataclass_transform
 
 from pydantic import ConfigDict
 
+from rppg_engine.engine.errors import UsageError
 from rppg_engine.engine.message import Keyed, Payload, Skip, Tick
 from rppg_engine.engine.shedding import Shed
+
+WIRING_KEYS = ("type", "inputs", "process")
 
 
 @dataclass_transform(kw_only_default=True)
@@ -38,6 +42,13 @@ class Node:
     process: ClassVar[Callable[..., Any]]
 
     def __init_subclass__(cls) -> None:
+        for name in inspect.get_annotations(cls):
+            is_parameter = "ClassVar" not in str(inspect.get_annotations(cls)[name])
+            if is_parameter and (name in WIRING_KEYS or hasattr(Node, name)):
+                raise UsageError(f"{cls.__name__}: {name!r} has a meaning in every node; rename the parameter")
+            if is_parameter and type(vars(cls).get(name)).__hash__ is None:
+                advice = "make it a tuple, such as `tuple[float, ...] = (1, 2)`; state belongs in reset()"
+                raise UsageError(f"{cls.__name__}: all faces would share the default of {name!r}; {advice}")
         dataclass(kw_only=True, eq=False, repr=False)(cls)
 
     def open(self) -> None:

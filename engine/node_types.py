@@ -36,6 +36,8 @@ def load_node_type(target: str) -> type[Node]:
     location, _, class_name = target.rpartition(":")
     module = load_module(location)
     nodes = {name: value for name, value in vars(module).items() if isinstance(value, type) and issubclass(value, Node)}
+    if class_name not in nodes and class_name in vars(module):
+        raise UsageError(f"{location}: {class_name} has to subclass rppg_engine.engine.Node")
     if class_name not in nodes:
         own = [name for name, value in nodes.items() if value.__module__ == module.__name__]
         raise UsageError(f"{location}: {unknown('Node class', class_name, own)}")
@@ -55,6 +57,8 @@ def load_module(location: str) -> ModuleType:
         raise UsageError(f"{location}: no such file")
     try:
         return _run_file(Path(location)) if is_file else importlib.import_module(location)
+    except UsageError:
+        raise
     except Exception as error:
         raise UsageError(f"cannot load {location}:\n{user_traceback(error)}") from None
 
@@ -67,6 +71,8 @@ def _run_file(path: Path) -> ModuleType:
     if module is None or vars(module).get("__source__") != source:
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(path)
+        if str(path.parent) not in sys.path:  # Last, so that its neighbours hide no installed package.
+            sys.path.append(str(path.parent))
         exec(compile(source, path, "exec"), vars(module))
         vars(module)["__source__"] = source
     return module

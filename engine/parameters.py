@@ -6,18 +6,26 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import PydanticSchemaGenerationError, TypeAdapter, ValidationError
 
 from rppg_engine.engine.document import Entry
 from rppg_engine.engine.errors import UsageError
 from rppg_engine.engine.names import unknown
-from rppg_engine.engine.node import Node
+from rppg_engine.engine.node import Node, Source
 
 N = TypeVar("N", bound=Node)
 D = TypeVar("D")
 
 
-adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+def _adapter(cls: type) -> TypeAdapter[Any]:
+    try:
+        return TypeAdapter(cls)
+    except PydanticSchemaGenerationError:
+        kinds = "numbers, text, paths and tuples of those"
+        raise UsageError(f"{cls.__name__}: a graph file cannot give one of its parameters; use {kinds}") from None
+
+
+adapter: Callable[[type], TypeAdapter[Any]] = cache(_adapter)
 
 
 def parameter_names(cls: type) -> list[str]:
@@ -26,6 +34,12 @@ def parameter_names(cls: type) -> list[str]:
 
 def parameters_of(node: Node) -> dict[str, Any]:
     return {name: getattr(node, name) for name in parameter_names(type(node))}
+
+
+def changed_parameters(node: Node) -> dict[str, Any]:
+    """Those that differ from their defaults, as JSON values with secrets masked. A source's input is left out."""
+    without = {"input"} if isinstance(node, Source) else None
+    return dict(adapter(type(node)).dump_python(node, mode="json", exclude_defaults=True, exclude=without))
 
 
 def fresh(node: N, **changes: Any) -> N:

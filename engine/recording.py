@@ -4,8 +4,9 @@ The file is a msgpack stream: a header map, then each message as the list of its
 """
 
 import os
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,11 +18,13 @@ from rppg_engine.engine.errors import RunError, UsageError
 from rppg_engine.engine.graph import Graph
 from rppg_engine.engine.message import NO_KEY, End, Keyed, Message, Payload, Skip, Tick
 from rppg_engine.engine.node import Capture, Node, Source
-from rppg_engine.engine.ports import ports_of
+from rppg_engine.engine.parameters import changed_parameters, fresh
 
 FORMAT = "rppg-engine recording"
 FORMAT_VERSION = 1
 SUFFIX = ".rppg"
+
+Origin = dict[str, dict[str, Any]]
 
 
 class Recorder(Node):
@@ -32,8 +35,8 @@ class Recorder(Node):
 
     path: Path
     """The file to write, ending in .rppg."""
-    node: str | None = None
-    """The node whose place the recording takes when it is given to `-i`. By default the first of its type."""
+    origin: Origin | None = None
+    """Set by the run: the nodes that made the stream and their settings, the recorded node last."""
 
     def __post_init__(self) -> None:
         if self.path.suffix != SUFFIX:
@@ -54,7 +57,7 @@ class Recorder(Node):
                 self._step = tick.time - self._last.time
             elif not tick.live or not tick.epoch or not self._file.tell():  # Else a live source was restarted.
                 self._file.truncate(0)
-                header = {"format": FORMAT, "version": FORMAT_VERSION, "source": tick.source, "node": self.node}
+                header = {"format": FORMAT, "version": FORMAT_VERSION, "source": tick.source, "origin": self.origin}
                 self._file.write(msgpack.packb(header | {"duration": tick.duration}, unicode_errors="replace"))
             self._last = tick
             self._write(tick, value.get(NO_KEY, value) if isinstance(value, Keyed) else value)
@@ -149,20 +152,42 @@ class Replay(Source):
             raise RunError(f"{self.input}: damaged, or not a recording made by rppg-engine") from None
 
 
-def replaying(graph: Graph, inputs: Sequence[str]) -> Graph:
+def with_origins(graph: Graph) -> Graph:
+    """`graph`, with each recorder told what makes its input."""
+    graph = graph.copy()
+    for step in list(graph.steps.values()):
+        if isinstance(step.node, Recorder):
+            before = graph.upstream_of(list(step.producers.values()))
+            graph.steps[step.name] = replace(step, node=fresh(step.node, origin=_origin(before)))
+    return graph
+
+
+def _origin(graph: Graph) -> Origin:
+    origin: Origin = {}
+    for name in graph.check():
+        node = graph.steps[name].node
+        if isinstance(node, Replay) and node.input:
+            origin |= node.header["origin"]
+        else:
+            origin[name] = {"class": type(node).__name__, "parameters": changed_parameters(node)}
+    return origin
+
+
+def replaying(graph: Graph, inputs: Sequence[str] | Mapping[str, str]) -> Graph:
     """`graph` as it has to be for `inputs`: where they are recordings, it starts at the recorded node."""
-    recordings = [each for each in inputs if each.endswith(SUFFIX)]
-    if not recordings or isinstance(graph.source.node, Replay):
+    texts = list(inputs.values() if isinstance(inputs, Mapping) else inputs)
+    replays = [Replay(input=each) for each in texts if each.endswith(SUFFIX)]
+    if not replays or isinstance(graph.source.node, Replay):
         return graph
-    if len(recordings) < len(inputs):
-        raise UsageError(f"{recordings[0]} is a recording of an edge; run it apart from other kinds of input")
-    replay = Replay(input=recordings[0])
-    recorded = ports_of(replay).output
-    assert recorded is not None
-    outputs = {name: graph.steps[name].ports.output for name in graph.check()}
-    fitting = [name for name, output in outputs.items() if output and issubclass(output.payload, recorded.payload)]
-    if replay.header["node"] in fitting:
-        return graph.starting_at(replay.header["node"], replay)
-    if not fitting or recorded.payload is Payload:
-        raise UsageError(f"{recordings[0]} holds {recorded.payload.__name__}, which no node of {graph.origin} gives")
-    return graph.starting_at(fitting[0], replay)
+    *_, name = replays[0].header["origin"]
+    if len(replays) < len(texts):
+        raise UsageError(f"{replays[0].input} is a recording of an edge; run it apart from other kinds of input")
+    if name not in graph.steps:
+        raise UsageError(f"{replays[0].input} holds the output of the node {name!r}, which {graph.origin} lacks")
+    # The recording stands in for these nodes, so what the graph asks of them has to be what they did.
+    for node, asked in _origin(graph.upstream_of([name])).items():
+        for replay in replays:
+            done = replay.header["origin"].get(node, {"class": None})
+            if done["class"] != asked["class"] or done["parameters"] | asked["parameters"] != done["parameters"]:
+                raise UsageError(f"{replay.input} was recorded with other settings of {node!r}; record it again")
+    return graph.starting_at(name, replays[0])

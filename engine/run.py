@@ -17,7 +17,7 @@ from rppg_engine.engine.inputs import refuse_overwriting, sources_for
 from rppg_engine.engine.message import Message, Payload, Skip, Tick
 from rppg_engine.engine.node import Node, Sink
 from rppg_engine.engine.plan import HostPlan, Lane, placements, plan_edges
-from rppg_engine.engine.recording import replaying
+from rppg_engine.engine.recording import replaying, with_origins
 from rppg_engine.engine.stage import Signals
 from rppg_engine.engine.status import Failure, NodeStatistics
 from rppg_engine.engine.supervision import LIVE_STALL_SECONDS, Crew, LaneCrew, breakdown, stall
@@ -61,7 +61,7 @@ class Run:
 
     def __init__(self, graph: Graph, inputs: Sequence[str] | Mapping[str, str] = (), first_time: float = 0.0) -> None:
         inputs = inputs or graph.sources
-        graph = replaying(graph, list(inputs.values() if isinstance(inputs, Mapping) else inputs))
+        graph = with_origins(replaying(graph, inputs))
         self.sources = sources_for(graph, inputs)
         self.graph = graph.copy()
         self.graph.steps[graph.source.name] = replace(graph.source, node=next(iter(self.sources.values())))

@@ -6,14 +6,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
+from rppg_engine.engine.errors import UsageError
 from rppg_engine.engine.graph import Graph
 from rppg_engine.engine.message import Message
+from rppg_engine.engine.recording import replaying
 from rppg_engine.engine.run import Run
 
 
 def tap(graph: Graph, inputs: Sequence[str] | Mapping[str, str], nodes: Sequence[str]) -> Iterator[tuple[str, Message]]:
     """Run only what `nodes` need, and yield their messages, each node's in order."""
-    return messages_of(Run(graph.upstream_of(nodes), inputs), nodes)
+    if not nodes:
+        raise UsageError("name at least one node to tap")
+    return messages_of(Run(replaying(graph, inputs).upstream_of(nodes), inputs), nodes)
 
 
 def messages_of(run: Run, nodes: Sequence[str]) -> Iterator[tuple[str, Message]]:

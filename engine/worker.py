@@ -15,7 +15,7 @@ import msgpack
 from rppg_engine.engine import codec
 from rppg_engine.engine.bookmark import Bookmark
 from rppg_engine.engine.hosts import LocalHost, Order
-from rppg_engine.engine.logs import configure_logging
+from rppg_engine.engine.logs import configure_logging, divert_prints
 from rppg_engine.engine.node_types import load_module, load_node_type
 from rppg_engine.engine.parameters import adapter
 from rppg_engine.engine.stage import Signals
@@ -34,6 +34,7 @@ def _report(parent: "Connection[Any, Any]", host: LocalHost, changed: threading.
 
 def main() -> None:
     configure_logging()
+    divert_prints()
     parent: Connection[Any, Any] = Connection(int(sys.argv[1]))
     job = msgpack.unpackb(parent.recv_bytes(), strict_map_key=False, unicode_errors="surrogateescape")
     sys.path[:], imports, nodes, packed_plan = job

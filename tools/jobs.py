@@ -1,6 +1,7 @@
 """What the command line asks for, in a form that another process or machine can load."""
 
 import glob
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -49,7 +50,14 @@ def add_recorders(graph: Graph, edges: Mapping[str, str]) -> None:
     for name, path in edges.items():
         if name not in graph.steps:
             raise UsageError(f"--record: {unknown('node', name, graph.steps)}")
-        graph.add(f"recorder-{name}", api.node("recorder", path=path, node=name), value=name)
+        graph.add(f"recorder-{name}", api.node("recorder", path=path), value=name)
+
+
+def warn_of_unused(graph: Graph) -> None:
+    for name in graph.unused():
+        logging.getLogger(__name__).warning(
+            "%s", graph.steps[name].error("no node takes its output, so it has no effect")
+        )
 
 
 def is_pattern(text: str) -> bool:

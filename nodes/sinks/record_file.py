@@ -1,8 +1,11 @@
 """A file of records that only ever holds whole lines."""
 
+import logging
 import os
 from datetime import UTC, datetime
 from pathlib import Path
+
+logger = logging.getLogger(__name__)
 
 
 def write_all(descriptor: int, content: bytes) -> None:
@@ -27,14 +30,18 @@ class RecordFile:
     def size(self) -> int:
         return os.fstat(self._descriptor).st_size
 
-    def begin(self, header: bytes, append: bool) -> None:
-        """Make the file one that starts with `header` and ends with a whole line."""
+    def begin(self, header: bytes, signature: bytes, append: bool) -> None:
+        """Make the file one that starts with `header` and ends with a whole line.
+
+        Any file of records starts with `signature`. Other content is never written over or added to.
+        """
         self._header = header
         if self._is_regular and self.size:
-            if not append:
+            start = os.pread(self._descriptor, max(len(header), len(signature)), 0)
+            if not start.startswith(signature) or (append and not start.startswith(header)):
+                logger.warning("%s held something else, which is now in %s", self._path, self.rotate("earlier."))
+            elif not append:
                 os.ftruncate(self._descriptor, 0)
-            elif os.pread(self._descriptor, len(header), 0) != header:
-                self.rotate()
             elif os.pread(self._descriptor, 1, self.size - 1) != b"\n":  # Cut off by a power failure.
                 self.write(b"\n")
         if not self.size:
@@ -49,13 +56,14 @@ class RecordFile:
                 os.ftruncate(self._descriptor, size)
             raise
 
-    def rotate(self) -> None:
+    def rotate(self, mark: str = "") -> Path:
         """Set the file aside under the time of day, and start another."""
         stamp = datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%fZ")
-        self._path.rename(self._path.with_suffix(f".{stamp}{self._path.suffix}"))
+        aside = self._path.rename(self._path.with_suffix(f".{mark}{stamp}{self._path.suffix}"))
         self.close()
         self._open()
         self.write(self._header)
+        return aside
 
     def remove_rotated(self, keep: int) -> None:
         path, digit = self._path, "[0-9]"

@@ -2,6 +2,7 @@
 
 import os
 import statistics
+import sys
 import time
 from collections import deque
 from dataclasses import dataclass, field
@@ -38,7 +39,7 @@ class Terminal(Sink):
         if os.isatty(STDOUT):
             from rich.live import Live
 
-            self._live = Live(auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
+            self._live = Live(auto_refresh=False, redirect_stderr=sys.stderr.isatty())
             self._live.start()
 
     def process(self, tick: Tick, records: Records | None = None, progress: Payload | Skip | None = None) -> None:

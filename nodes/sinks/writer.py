@@ -58,7 +58,9 @@ class RecordWriter(Sink):
         for row in records.rows:
             if self._columns is None:
                 self._columns = formats.csv_columns(row)
-                file.begin(formats.csv_header(self._columns) if self._is_csv else b"", append=endless)
+                header = formats.csv_header(self._columns) if self._is_csv else b""
+                signature = ",".join(self._columns[:3]) if self._is_csv else f'{{"{self._columns[0]}":'
+                file.begin(header, signature.encode(), append=endless)
             if endless and file.size >= self.rotate_mb * 1e6:
                 file.rotate()
                 if self.keep is not None:

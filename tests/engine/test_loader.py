@@ -162,6 +162,25 @@ def test_a_node_in_a_file_beside_the_graph_is_reloaded_when_edited(load, tmp_pat
         assert load(GRAPH.replace("type: scale", "type: mine.py:Mine")).steps["scale"].node.flag is flag
 
 
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("class Mine(Scale):\n    history: list = []", "state belongs in reset"),
+        ("class Mine(Scale):\n    reset: bool = True", "rename the parameter"),
+        ("class Mine(Scale):\n    type: str = 'a'", "rename the parameter"),
+        ("class Mine(Scale):\n    other: Scale.__base__ | None = None", "use numbers, text"),
+        ("class Mine(Scale.__base__):\n    factor = 1", "annotate Mine.factor"),
+        ("class Mine:\n    pass", "has to subclass"),
+        ("import neighbour\nraise OSError(neighbour.TEXT)", "OSError: found"),
+    ],
+)
+def test_a_beginners_node_is_told_what_to_write(load, tmp_path, body, cause):
+    (tmp_path / "neighbour.py").write_text("TEXT = 'found'")
+    (tmp_path / "mine.py").write_text(f"from support.toy_nodes import Scale\n{body}\n")
+    with pytest.raises(UsageError, match=cause):
+        load(GRAPH.replace("type: scale", "type: mine.py:Mine"))
+
+
 def test_a_package_adds_a_node_by_entry_point(load, tmp_path, monkeypatch):
     (info := tmp_path / "plugin-1.0.dist-info").mkdir()
     (info / "METADATA").write_text("Name: plugin\nVersion: 1.0\n")

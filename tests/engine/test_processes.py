@@ -122,6 +122,13 @@ def test_a_full_disk_is_a_clear_error_and_leaves_whole_records(tmp_path):
     assert [record["value"] for record in parse_records(path.read_text())] == [0, 2, 4, 6, 8]
 
 
+@pytest.mark.parametrize("process", [None, "a"])
+def test_what_a_node_prints_stays_out_of_the_records(tmp_path, process):
+    graph = graph_file(tmp_path, middle={"type": "Trouble", "how": "print", "process": process})
+    result = rppg_engine("run", graph, env=ENVIRONMENT)
+    assert (len(parse_records(result.stdout)), result.stderr) == (30, "debugging\n")
+
+
 def test_a_wrong_input_costs_no_earlier_output(tmp_path):
     (path := tmp_path / "out.jsonl").write_text("earlier\n")
     result = rppg_engine("run", graph_file(tmp_path), "-i", "missing", "-o", path, env=ENVIRONMENT)

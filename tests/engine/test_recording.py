@@ -10,7 +10,7 @@ from support.toy_nodes import Add, Count, Scale, SkipOdd, Split, Total
 
 
 def record(graph, node, path):
-    Run(graph.copy().add("recorder", Recorder(path=path, node=node), value=node)).execute()
+    Run(graph.copy().add("recorder", Recorder(path=path), value=node)).execute()
     return str(path)
 
 
@@ -29,6 +29,14 @@ def test_a_replay_gives_what_the_source_gave(tmp_path, node):
 def test_a_replay_node_takes_its_type_from_its_input(tmp_path):
     path = record(chain(Count(), Split()), "n1", tmp_path / "edge.rppg")
     assert summary(chain(Replay(), Total()), [path]) == summary(chain(Count(), Split(), Total()))
+
+
+def test_a_setting_that_a_replay_would_ignore_is_refused(tmp_path):
+    path = record(chain(Count(), Scale(factor=3)), "n1", tmp_path / "edge.rppg")
+    assert summary(chain(Count(), Scale(), Total()), [path]) == summary(chain(Count(), Scale(factor=3), Total()))
+    for other in (Scale(factor=4), SkipOdd()):
+        with pytest.raises(UsageError, match="other settings of 'n1'"):
+            Run(chain(Count(), other, Total()), [path])
 
 
 def test_a_graph_that_needs_more_than_the_recording_says_so(tmp_path):

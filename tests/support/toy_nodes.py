@@ -145,6 +145,8 @@ class Trouble(Node):
                 return number.array
             if self.how == "scribble":
                 number.array[0] = 1
+            if self.how == "print":
+                print("debugging")
             if self.how == "hang":
                 time.sleep(60)
             if self.how in ("SIGKILL", "SIGSTOP"):

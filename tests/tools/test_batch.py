@@ -30,6 +30,9 @@ def test_an_archive_is_mirrored_a_bad_file_is_reported_and_a_rerun_skips(tmp_pat
     second = rppg_engine(*command, cwd=tmp_path)
     assert (second.returncode, second.stderr) == (0, "1 done, 1 finished earlier, 0 failed\n")
 
+    narrower = rppg_engine("run", "heart_rate", "-i", "archive/a/*.mp4", "-o", "results/", cwd=tmp_path)
+    assert "result already" in narrower.stderr
+
     other = rppg_engine(*command, "--set", "window.seconds=8", cwd=tmp_path)
     assert other.returncode == 2
     assert "another graph or other settings" in other.stderr

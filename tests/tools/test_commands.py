@@ -21,6 +21,7 @@ from support.command import COMMAND, rppg_engine
         (["run", "bp_live", "-i", "none/*.mp4"], "none/*.mp4"),
         (["run", "bp_live", "-i", "a.mp4", "--record", "rio=a.rppg"], "did you mean 'roi'"),
         (["run", "bp_live", "-i", "rtsp://me:secret@127.0.0.1/a", "-o", "out/"], "rtsp://127.0.0.1/a is live"),
+        (["run", "bp_live", "face.mp4"], "-i face.mp4"),
         (["check", "bp_live", "--set", "pulse.method=poss"], "'pos'"),
         (["nodes", "extracter"], "did you mean 'extractor'"),
         (["draw", "bp_live", "-o", "a.txt"], ".png"),
@@ -69,6 +70,11 @@ def test_every_node_and_parameter_is_explained():
     shown = rppg_engine("nodes", "sliding_window").stdout
     assert "sample: Sample" in shown
     assert "seconds = 10.0" in shown
+
+
+def test_a_node_that_nothing_uses_is_pointed_out():
+    assert "node 'window': no node takes its output" in rppg_engine("check", "traces").stderr
+    assert rppg_engine("check", "bp_live").stderr == ""
 
 
 def test_mermaid_shows_edges_and_processes():

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sys
 import tempfile
 from collections.abc import Generator, Sequence
 from contextlib import suppress
@@ -22,8 +21,6 @@ def connect(address: str) -> Any:
         import ray
     except ImportError:
         raise UsageError("--cluster needs Ray: install rppg-engine with its 'cluster' extra") from None
-    # Ray prints its news, such as the loss of a node, where the records go.
-    sys.stdout = sys.stderr
     try:
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, RuntimeError, ValueError) as error:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rppg_engine.engine import RunError, Sink, Source, UsageError
+from rppg_engine.engine import RunError, Sink, UsageError
 from rppg_engine.engine.graph import Graph
-from rppg_engine.engine.parameters import adapter
+from rppg_engine.engine.parameters import changed_parameters
 from rppg_engine.tools.jobs import OUTPUT_NODE, expand_inputs, is_pattern
 
 STAMP_NAME = ".rppg-engine.json"
@@ -80,6 +80,10 @@ def claim_folder(folder: Path, graph: Graph, items: Sequence[Item]) -> None:
                 raise UsageError(f"{folder} holds results of another graph or other settings; choose another folder")
             if sources.get(name, earlier["sources"][name]) != earlier["sources"][name]:
                 raise UsageError(f"{folder / name} is the result of another input; choose another folder")
+        made = {source: name for name, source in earlier["sources"].items() if (folder / name).exists()}
+        for name, source in sources.items():
+            if made.get(source, name) != name and Path(made[source]).suffix == Path(name).suffix:
+                raise UsageError(f"{folder / made[source]} is that input's result already; use the same pattern again")
         for item in items:
             item.result.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(".new")
@@ -93,13 +97,8 @@ def claim_folder(folder: Path, graph: Graph, items: Sequence[Item]) -> None:
 
 def _fingerprint(graph: Graph) -> str:
     parts = [
-        (name, type(step.node).__name__, step.producers, _settings(step.node))
+        (name, type(step.node).__name__, step.producers, changed_parameters(step.node))
         for name, step in sorted(graph.steps.items())
         if name != OUTPUT_NODE and not isinstance(step.node, Sink)
     ]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
-
-
-def _settings(node: object) -> object:
-    without = {"input"} if isinstance(node, Source) else None
-    return adapter(type(node)).dump_python(node, mode="json", exclude_defaults=True, exclude=without)

@@ -12,9 +12,12 @@ from rppg_engine.tools.commands.options import GraphArgument, SetOption, parse_s
 
 def check(graph: GraphArgument, settings: SetOption = None) -> None:
     """Check a graph without running it."""
-    from rppg_engine.tools import api
+    from rppg_engine.engine.logs import configure_logging
+    from rppg_engine.tools import api, jobs
 
+    configure_logging()
     loaded = api.load(graph, parse_settings(settings))
+    jobs.warn_of_unused(loaded)
     print(f"{graph} is valid: {', '.join(loaded.check())}")
 
 

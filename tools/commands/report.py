@@ -20,13 +20,15 @@ def report(
 ) -> None:
     """Draw a run's waveform, spectrogram, rate, quality and pressure range over time."""
     from rppg_engine.engine import RunError, UsageError
-    from rppg_engine.tools.report.page import render
+    from rppg_engine.tools.report.page import is_waveform_file, render
     from rppg_engine.tools.report.series import read_series
 
     series = read_series(results)
     output = output or results.with_suffix(".html")
     if output.exists() and output.samefile(results):
         raise UsageError(f"{output} is the input, so it cannot be the output")
+    if output.suffix.lower() == ".csv" and output.is_file() and not is_waveform_file(output):
+        raise UsageError(f"{output} holds something other than a waveform; choose another name")
     content, notes = render(series, output)
     try:
         output.touch(0o600)

@@ -18,6 +18,7 @@ class LogFormat(StrEnum):
 
 def run(
     graph: GraphArgument,
+    stray: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     inputs: Annotated[
         list[str] | None,
         typer.Option(
@@ -64,6 +65,9 @@ def run(
     if log_format:
         os.environ[logs.FORMAT_VARIABLE] = log_format
     logs.configure_logging()
+    logs.divert_prints()
+    if stray:
+        raise UsageError(f"give each source with -i, as in -i {stray[0]}; quote a pattern")
     if preview and serve is None:
         raise UsageError("--preview is part of the live page; add --serve PORT")
     job = jobs.Job(graph, parse_settings(settings), waveform)
@@ -82,6 +86,7 @@ def run(
         loaded, sources = relay_from_cluster(job, loaded, sources, cluster), []
     jobs.add_recorders(loaded, parse_settings(record, "--record", "NODE=FILE.rppg"))
     running = Run(loaded, sources)
+    jobs.warn_of_unused(running.graph)
     with ExitStack() as stack:
         if profile:
             from rppg_engine.tools.profile import print_profile

@@ -1,13 +1,16 @@
 """A graph as Mermaid text or as a picture."""
 
-from collections import Counter
+import itertools
+import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
 from rppg_engine.engine.graph import Graph, Step
 from rppg_engine.nodes import CATALOG
 
-_COLUMN, _ROW = 2.9, 1.0
+Point = tuple[float, float]
+# In inches.
+_COLUMN, _ROW, _BOX_HEIGHT = 1.6, 0.8, 0.4
 
 
 def _type_name(step: Step) -> str:
@@ -38,34 +41,53 @@ def mermaid(graph: Graph) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _routes(graph: Graph) -> tuple[dict[str, Point], list[list[Point]]]:
+    """Each node's place, in rows by depth, and each edge's way. An edge takes a slot in each row that it passes."""
+    depths: dict[str, int] = {}
+    for name in graph.check():
+        depths[name] = 1 + max((depths[each] for each in graph.steps[name].producers.values()), default=-1)
+    parents: dict[str, list[str]] = {name: [] for name in depths}
+    chains = []
+    for producer, consumer, _ in _edges(graph):
+        chain = [producer, *(f"{producer}.{row}" for row in range(depths[producer] + 1, depths[consumer])), consumer]
+        for row, (above, slot) in enumerate(itertools.pairwise(chain), depths[producer] + 1):
+            depths[slot] = row
+            parents.setdefault(slot, []).append(above)
+        chains.append(chain)
+    places: dict[str, Point] = {}
+    for row in range(max(depths.values()) + 1):
+        slots = [slot for slot, depth in depths.items() if depth == row]
+        slots.sort(key=lambda slot: statistics.fmean([places[each][0] for each in parents[slot]] or [0]))
+        widths = [_COLUMN if slot in graph.steps else _COLUMN / 5 for slot in slots]
+        for slot, width, right in zip(slots, widths, itertools.accumulate(widths), strict=True):
+            places[slot] = (right - width / 2 - sum(widths) / 2, -_ROW * row)
+    nodes = {name: places[name] for name in graph.steps}
+    return nodes, [[places[slot] for slot in chain] for chain in chains]
+
+
 def save_picture(graph: Graph, path: Path) -> None:
-    """Nodes in rows by their depth, coloured by clock."""
     from matplotlib.figure import Figure
+    from matplotlib.patches import Patch
 
     streams = graph.check()
-    depths: dict[str, int] = {}
-    for name in streams:
-        depths[name] = 1 + max((depths[each] for each in graph.steps[name].producers.values()), default=-1)
-    widths = Counter(depths.values())
-    places = {}
-    for name, depth in depths.items():
-        index = [other for other in depths if depths[other] == depth].index(name)
-        places[name] = (_COLUMN * (index - (widths[depth] - 1) / 2), -_ROW * depth)
-    half_width, height = _COLUMN * (max(widths.values()) + 1) / 2, _ROW * len(widths)
-    figure = Figure((1.4 * half_width, 0.9 * height))
+    places, routes = _routes(graph)
+    half_width = max(abs(x) for x, _ in places.values()) + _COLUMN
+    height = _ROW - min(y for _, y in places.values())
+    figure = Figure((2 * half_width, height))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(-half_width, half_width), ylim=(_ROW / 2 - height, _ROW / 2))
     axes.set_axis_off()
-    clocks = list(dict.fromkeys(stream.clock for stream in streams.values()))
-    boxes = {}
+    colours = {clock: f"C{n}" for n, clock in enumerate(dict.fromkeys(each.clock for each in streams.values()))}
     for name, (x, y) in places.items():
-        step, colour = graph.steps[name], f"C{clocks.index(streams[name].clock)}"
+        step = graph.steps[name]
         label = f"{name}\n{_type_name(step)}" + (f" in {step.process}" if step.process else "")
-        frame = {"boxstyle": "round,pad=0.4", "facecolor": "white", "edgecolor": colour, "linewidth": 1.5}
-        boxes[name] = axes.text(x, y, label, ha="center", va="center", size=9, bbox=frame, parse_math=False)
-    for producer, consumer, _ in _edges(graph):
-        # An edge that passes rows bows out, so that it does not run through their boxes.
-        bend = 0.0 if depths[consumer] - depths[producer] == 1 else 0.8 if places[consumer][0] <= 0 else -0.8
-        ends = {"patchA": boxes[producer].get_bbox_patch(), "patchB": boxes[consumer].get_bbox_patch()}
-        arrow = {"arrowstyle": "-|>", "color": "0.35", "connectionstyle": f"arc3,rad={bend}", **ends}
-        axes.annotate("", places[consumer], places[producer], arrowprops=arrow, zorder=4)
+        frame = {"boxstyle": "round,pad=0.4", "facecolor": "white", "edgecolor": colours[streams[name].clock]}
+        axes.text(x, y, label, ha="center", va="center", size=9, bbox=frame, parse_math=False)
+    for way in routes:
+        # Sideways only between rows, where there are no boxes.
+        points = [(x, y + side * _BOX_HEIGHT / 2) for x, y in way for side in (1, -1)][1:-1]
+        axes.plot(*zip(*points[:-1], strict=True), color="0.35", linewidth=1)
+        arrow = {"arrowstyle": "-|>", "color": "0.35", "shrinkA": 0, "shrinkB": 0}
+        axes.annotate("", points[-1], points[-2], arrowprops=arrow)
+    keys = [Patch(fill=False, edgecolor=colour, label=f"ticks with {clock}") for clock, colour in colours.items()]
+    axes.legend(handles=keys, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, frameon=False, fontsize=9)
     figure.savefig(path, dpi=130, bbox_inches="tight")

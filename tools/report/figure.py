@@ -66,7 +66,7 @@ def _spectrogram(axes: Axes, face: Face) -> None:
     shown = (60 * transform.f >= RATE_RANGE_BPM[0]) & (60 * transform.f <= RATE_RANGE_BPM[1])
     columns = times[0] + transform.delta_t * np.arange(power.shape[1])
     axes.pcolormesh(columns, 60 * transform.f[shown], np.sqrt(power[shown]), cmap="Blues", rasterized=True)
-    axes.set_ylabel("Spectrum, bpm")
+    axes.set_ylabel("Spectrum, bpm" + (f"\n({face[0].label})" if face[0].label else ""), parse_math=False)
 
 
 def _rate(axes: Axes, face: Face) -> None:

@@ -16,7 +16,7 @@ from rppg_engine.tools.report.series import Series
 
 MAX_FACES = 12
 NO_WAVEFORM = "These records hold no waveform; `rppg-engine run --waveform` adds it."
-
+_WAVEFORM_HEADER = csv_header(["source", "face", "label", "t", "pulse"])
 _HEAD = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -81,6 +81,11 @@ def _picture(faces: Sequence[Face], kind: str) -> bytes:
     return content.getvalue()
 
 
+def is_waveform_file(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_WAVEFORM_HEADER)) in (_WAVEFORM_HEADER, b"")
+
+
 def _waveform_csv(series: Sequence[Series]) -> bytes:
     lines = [
         csv_line([each.source, each.face, each.label, round(time, 4), round(value, 4)])
@@ -90,4 +95,4 @@ def _waveform_csv(series: Sequence[Series]) -> bytes:
     ]
     if not lines:
         raise UsageError(NO_WAVEFORM)
-    return b"".join([csv_header(["source", "face", "label", "t", "pulse"]), *lines])
+    return b"".join([_WAVEFORM_HEADER, *lines])

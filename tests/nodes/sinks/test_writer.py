@@ -48,7 +48,15 @@ def test_awkward_names_stay_text(tmp_path):
 def test_other_columns_start_a_new_file_and_keep_the_old(tmp_path):
     write(tmp_path / "out.csv", CAMERA, {"a": 1})
     write(tmp_path / "out.csv", CAMERA, {"a": 2, "b": 3})
-    assert [read_csv(path) for path in sorted(tmp_path.iterdir())] == [[{"a": "1"}], [{"a": "2", "b": "3"}]]
+    assert [read_csv(path) for path in sorted(tmp_path.iterdir())] == [[{"a": "2", "b": "3"}], [{"a": "1"}]]
+
+
+@pytest.mark.parametrize("name", ["reference.csv", "reference.jsonl"])
+def test_a_file_that_holds_no_records_is_set_aside(tmp_path, name):
+    (tmp_path / name).write_text("t,ppg\n0,1\n")
+    write(tmp_path / name, FILE, {"source": "a", "t": 1})
+    (aside,) = tmp_path.glob("reference.earlier.*")
+    assert aside.read_text() == "t,ppg\n0,1\n"
 
 
 def test_a_line_torn_by_a_power_cut_does_not_spoil_the_next(tmp_path):
