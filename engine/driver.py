@@ -103,9 +103,12 @@ class Driver:
         def values(body: Any) -> Iterable[Any]:
             return body.values() if isinstance(body, Keyed) else [body]
 
-        if all(isinstance(value, Skip) for body in inputs.values() for value in values(body)):
+        held = [value for body in inputs.values() for value in values(body)]
+        if all(isinstance(value, Skip) for value in held):
             return inputs
-        self.counters[Shed.WINDOW.counter] += 1
+        # A node further up may have counted this window already.
+        if OVERLOADED not in held:
+            self.counters[Shed.WINDOW.counter] += 1
         return {
             port: Keyed(dict.fromkeys(body, OVERLOADED)) if isinstance(body, Keyed) else OVERLOADED
             for port, body in inputs.items()

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from rppg_engine.engine import heap
 from rppg_engine.engine.graph import Graph
 from rppg_engine.engine.hosts import Host, LocalHost, WorkerHost
 from rppg_engine.engine.inputs import refuse_overwriting, sources_for
@@ -150,6 +151,7 @@ class Run:
         return WorkerHost(plan, self.graph, patterns, self._changed.set)
 
     def _supervise(self) -> None:
+        trimmed = time.monotonic()
         while any(crew.state != "ended" for crew in self._lanes):
             self._changed.clear()
             before = [crew.state for crew in self._lanes]
@@ -157,6 +159,9 @@ class Run:
                 return
             for crew in self._lanes:
                 self._advance(crew)
+            if time.monotonic() - trimmed > heap.TRIM_SECONDS:
+                heap.trim()
+                trimmed = time.monotonic()
             self.on_pass(any(crew.state == "running" for crew in self._lanes))
             if before == [crew.state for crew in self._lanes]:
                 self._changed.wait(0.02 if self._stop_by else WATCH_SECONDS)

@@ -53,7 +53,9 @@ def _app(wanted: str | None) -> typer.Typer:
             groups[group] = typer.Typer(help=GROUPS[group], no_args_is_help=True, rich_markup_mode=None)
             app.add_typer(groups[group], name=group)
         module, function = COMMANDS[name].split(":")
-        groups[group].command(command)(getattr(importlib.import_module(f"{__package__}.commands.{module}"), function))
+        # `run` has its own words for a source that lacks its -i.
+        register = groups[group].command(command, context_settings={"allow_extra_args": name == "run"})
+        register(getattr(importlib.import_module(f"{__package__}.commands.{module}"), function))
     return app
 
 

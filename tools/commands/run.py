@@ -17,8 +17,8 @@ class LogFormat(StrEnum):
 
 
 def run(
+    context: typer.Context,
     graph: GraphArgument,
-    stray: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     inputs: Annotated[
         list[str] | None,
         typer.Option(
@@ -66,8 +66,8 @@ def run(
         os.environ[logs.FORMAT_VARIABLE] = log_format
     logs.configure_logging()
     logs.divert_prints()
-    if stray:
-        raise UsageError(f"give each source with -i, as in -i {stray[0]}; quote a pattern")
+    if context.args:
+        raise UsageError(f"give each source with -i, as in -i {context.args[0]}; quote a pattern")
     if preview and serve is None:
         raise UsageError("--preview is part of the live page; add --serve PORT")
     job = jobs.Job(graph, parse_settings(settings), waveform)
