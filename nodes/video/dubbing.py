@@ -28,9 +28,13 @@ class Dubbing:
         self._format: tuple[object, ...] = ()
         self._samples = 0
 
+    @property
+    def reached(self) -> float:
+        return self._samples / _RATE
+
     def add(self, sound: av.AudioFrame, time: float) -> None:
         """Sound runs on without a break, unless its time says that some is missing or that there is too much."""
-        lead = time - self._samples / _RATE
+        lead = time - self.reached
         if lead < -_SLACK_SECONDS or time < 0:
             return
         if lead > _SLACK_SECONDS or not self._format:
@@ -80,7 +84,7 @@ class FileSound:
             track = self._tracks[packet.stream.index]
             if isinstance(track, Dubbing):
                 for sound in decoded(packet):
-                    time = sound.time - self.start
+                    time = track.reached if sound.time is None else sound.time - self.start
                     track.add(sound, time)
                     yield time
             elif packet.pts is not None and packet.time_base:

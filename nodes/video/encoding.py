@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import av
+import cv2
 import numpy as np
 from av.container import OutputContainer
 from av.video.reformatter import ColorRange, VideoReformatter
@@ -48,7 +49,7 @@ class Encoder:
 
     def write(self, frame: Frame) -> None:
         context, time = self._video.codec_context, frame.time - self._start
-        picture = _picture(frame, self._upright)
+        picture = _picture(frame, self._upright, full_chroma=context.pix_fmt == "yuv444p")
         if (picture.width, picture.height, picture.format.name) != (context.width, context.height, context.pix_fmt):
             shape = context.width, context.height, context.pix_fmt
             picture = self._scaler.reformat(picture, *shape, dst_color_range=context.color_range, threads=1)
@@ -112,8 +113,12 @@ class Encoder:
         self._start = min(self._file_sound.start - first.origin_start, first.time)
 
 
-def _picture(frame: Frame, upright: bool) -> av.VideoFrame:
+def _picture(frame: Frame, upright: bool, full_chroma: bool) -> av.VideoFrame:
     planes, layout = frame.pixels(), frame.layout
+    if full_chroma and layout in ("yuv420p", "yuv422p"):
+        # FFmpeg's scaler would stretch the chroma of an odd size by half a sample.
+        chroma = (cv2.resize(plane, None, fx=2, fy=2 if layout == "yuv420p" else 1) for plane in planes[1:])
+        planes, layout = (planes[0], *(plane[: frame.height, : frame.width] for plane in chroma)), "yuv444p"
     if upright and frame.quarter_turns:
         if layout == "yuv422p":
             planes, layout = (planes[0], planes[1][::2], planes[2][::2]), "yuv420p"

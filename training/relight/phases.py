@@ -14,7 +14,7 @@ from rppg_engine.training.relight.losses import alpha, beta, pulse_losses
 
 LEARNING_RATE = 1e-3
 # The paper gives only alpha and beta, so these weights are ours.
-RECON_WEIGHT, SIMILARITY_WEIGHT, RATE_WEIGHT, SIGNATURE_WEIGHT, AMPLITUDE_WEIGHT = 0.1, 10.0, 0.002, 30.0, 3.0
+RECON_WEIGHT, SIMILARITY_WEIGHT, RATE_WEIGHT, SIGNATURE_WEIGHT, AMPLITUDE_WEIGHT = 0.1, 10.0, 0.002, 3000.0, 3.0
 _PRETRAINING_BATCH = 32
 _DRAWN_EVERY = 10
 
