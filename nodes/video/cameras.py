@@ -25,7 +25,7 @@ class Camera(Protocol):
     def timeout(self) -> float: ...
 
     def connect(self, decoding: Decoding, wary: bool) -> InputContainer:
-        """Reading gives up when the line is silent for `timeout`, or if `wary`, when it carries no video for as long."""
+        """Reading gives up after `timeout` seconds of silence, or if `wary`, of anything but video."""
 
 
 def is_url(address: str) -> bool:

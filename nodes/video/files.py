@@ -175,8 +175,8 @@ def in_time(
         raise BrokenFileError(f"{error} at {end:.1f} s") from None
 
 
-def read_frames(path: Path) -> Iterator[Frame]:
+def read_frames(path: Path | str) -> Iterator[Frame]:
     """Each frame of a video file, with its media time in `time`."""
-    with VideoFile(path) as video:
+    with VideoFile(Path(path)) as video:
         for capture in video.frames():
             yield cast(Frame, capture.value)

@@ -15,7 +15,7 @@ from rppg_engine.nodes.video.decoding import Decoder, Decoding
 log = logging.getLogger(__name__)
 
 _FIRST_RETRY_SECONDS = 0.25
-_LONGEST_RETRY_SECONDS = 2.0
+_LONGEST_RETRY_SECONDS = 1.0
 # Cameras lock an account after a few quick failures.
 _REFUSED_RETRY_SECONDS = 30.0
 

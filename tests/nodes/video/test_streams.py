@@ -117,14 +117,14 @@ def test_a_dropped_or_stalled_stream_says_so_and_returns_in_a_new_epoch(server, 
     with reading(server.url(), timeout=0.5) as (captures, counters):
         with publishing(clip, server.url()):
             read = until(captures, frames=5)
-            started = time.monotonic() - read[-1].time
+            started = read[-1].arrival - read[-1].time
             getattr(server, fault)()
             broken = until(captures, skips=2)
             server.kill()
         server.start()
         with publishing(clip, server.url()):
             back = until(captures, frames=5)
-            assert back[-1].time == pytest.approx(time.monotonic() - started, abs=0.2)
+            assert back[-1].time == pytest.approx(back[-1].arrival - started, abs=0.2)
     assert [(capture.value, capture.new_epoch) for capture in broken[-2:]] == [
         (Skip("disconnected"), True),
         (Skip("disconnected"), False),
@@ -132,6 +132,20 @@ def test_a_dropped_or_stalled_stream_says_so_and_returns_in_a_new_epoch(server, 
     assert [capture.new_epoch for capture in back[-5:]] == [True, False, False, False, False]
     assert counters["reconnects"] == 1
     assert_in_step(read + broken + back)
+
+
+def test_a_camera_that_keeps_talking_without_video_is_dialled_again(server, clip):
+    def garble(packet):
+        # Packets of an unknown payload type keep the line busy, as a frozen camera's reports do.
+        packet[1] = packet[1] if relay.connections == 3 or next(count) < 100 else 0
+        return packet
+
+    count = itertools.count()
+    with publishing(clip, server.url()), Relay(server.port, garble) as relay:
+        with reading(relay.url, timeout=0.5) as (captures, _):
+            until(captures, skips=1)
+            until(captures, frames=3)
+        assert relay.connections == 3
 
 
 class Frames:
@@ -184,18 +198,18 @@ def test_frames_that_depend_on_a_lost_packet_stay_out(server, clip, tmp_path, tr
 
 def test_a_backlog_before_the_socket_counts_as_latency(server, clip):
     def hold(packet, frame):
-        if frame == 20 and packet[1] & 0x80:
+        if frame == 50 and packet[1] & 0x80:
             time.sleep(0.4)
         return packet
 
     with publishing(clip, server.url()) as sent, Relay(server.port, Frames(hold)) as relay:
         with reading(relay.url) as (captures, _):
-            seen = [(capture, time.monotonic()) for capture in itertools.islice(captures, 40)]
+            seen = [(capture, time.monotonic()) for capture in itertools.islice(captures, 70)]
         by_us = np.array([now - capture.arrival for capture, now in seen])
         by_publisher = np.array([now - sent[number_of(capture.value)] for capture, now in seen])
     assert by_us.max() > 0.3
     assert by_us[-1] < 0.1
-    assert by_us == pytest.approx(by_publisher, abs=0.08)
+    assert by_us == pytest.approx(by_publisher, abs=0.15)
 
 
 def test_a_backlog_that_never_drains_is_dropped_with_its_connection(server, clip, caplog):

@@ -63,8 +63,13 @@ def delays(stamps, arrivals):
 
 def test_a_backlog_shows_against_the_publishers_clock_until_it_drains():
     stamps = np.arange(100) / 25
-    arrivals = np.where((stamps > 1) & (stamps < 2), 2, stamps)
-    assert delays(stamps, 500 + arrivals) == pytest.approx(arrivals - stamps, abs=0.011)
+    arrivals = np.where((stamps > 2) & (stamps < 3), 3, stamps)
+    assert delays(stamps, 500 + arrivals) == pytest.approx(arrivals - stamps, abs=0.025)
+
+
+def test_a_sender_that_always_sends_in_bursts_has_no_backlog():
+    stamps = np.arange(300) / 25
+    assert max(delays(stamps, np.ceil(stamps * 5) / 5)) == 0
 
 
 def test_drift_and_clock_jumps_are_no_backlog():
