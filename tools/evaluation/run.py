@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, get_args, get_type_hints
 
 from rich import box
 from rich.console import Console
@@ -17,7 +17,7 @@ from rich.text import Text
 
 from rppg_engine.engine import RunError, UsageError
 from rppg_engine.engine.names import unknown
-from rppg_engine.nodes.pulse.extractors import METHODS
+from rppg_engine.nodes.pulse.extractor import Extractor
 from rppg_engine.tools import api
 from rppg_engine.tools.evaluation.measure import Comparison, compressed, read_with_peer
 from rppg_engine.tools.evaluation.peers import PEERS
@@ -26,6 +26,7 @@ from rppg_engine.tools.evaluation.tables import text_tables
 from rppg_engine.training.datasets.videos import Clip, load_clips
 
 T = TypeVar("T")
+METHODS = get_args(get_type_hints(Extractor)["method"])
 _UNWRAPPED_COLUMNS = 250
 
 

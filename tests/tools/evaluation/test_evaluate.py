@@ -37,7 +37,7 @@ def test_a_manifest_gives_tables_json_and_a_page(tmp_path):
 
     report = json.loads((tmp_path / "out" / "report.json").read_text())
     results = {(row["input"], row["pulse"], row["method"]): row for row in report["results"] if row["group"] == "all"}
-    assert {method for _, _, method in results} == {"green", "chrom", "pos", "pbv", "lgi", "ica", "omit", "constant"}
+    assert {method for _, _, method in results} >= {"green", "chrom", "pos", "pbv", "lgi", "ica", "omit", "constant"}
     assert results["rendered", True, "pos"]["mae"] < 1
     assert results["rendered", True, "pos"]["snr_db"] > 0
     assert results["rendered", False, "pos"]["answered"] == 0
@@ -57,7 +57,7 @@ def test_a_branch_reads_as_the_graph_set_to_that_method_does():
 
 
 def test_the_window_is_the_graphs_and_compression_is_real():
-    clips, settings = run.gather([clip(72)]), {"window.seconds": "8"}
+    clips, settings = run.gather([clip(72)]), {"window.seconds": "8", "pulse.method": "pos"}
     plain, squeezed = (
         overall(run.evaluate(clips, "heart_rate", settings, ["own"], crf=crf).to_json()) for crf in (None, 35)
     )
