@@ -19,6 +19,7 @@ _SAME, _OTHER = 0.11, 0.17
 # From one frame to the next: the change that is always allowed, more for each face width moved, and the most in all.
 _JUMP, _JUMP_PER_WIDTH, _MAX_JUMP = 0.06, 3.0, 0.5
 _POSE_STEP = 0.25
+_CHANGE_PER_TURN_SQUARED = 2.5
 _MEMORY_SECONDS = 10.0
 _DOUBT_SECONDS = 0.7
 _UPPER_ROWS = int(0.6 * TEXELS)
@@ -77,12 +78,13 @@ class Identity:
     def persists(self, texture: Floats, weight: Floats, pose: Pose, time: float) -> bool:
         """Whether the face has, just now or a moment ago, looked as it did before in a like pose."""
         look, nearest = pattern(texture), self._nearest(pose)
-        if math.dist(nearest, pose) > _POSE_STEP and not self.doubted:
+        turn = math.dist(nearest, pose)
+        if turn > _POSE_STEP and not self.doubted:
             self._looks[pose] = (time, look)
             return True
         then, remembered = self._looks[nearest]
         change = unlikeness(remembered, look, weight) - self._usual_change
-        self._doubted = min(self._doubted, time) if change > _OTHER else math.inf
+        self._doubted = min(self._doubted, time) if change > _OTHER + _CHANGE_PER_TURN_SQUARED * turn**2 else math.inf
         if change < _SAME / 2:
             remembered = remembered + (look - remembered) * approach(time - then, _MEMORY_SECONDS)
         self._looks[nearest] = (time, remembered)

@@ -35,7 +35,8 @@ _SIDE = np.clip((_COLUMNS - 0.5) * 4, -1.5, 1.5)
 
 def tones_of(rgb: Floats) -> Floats:
     """(3, TEXELS, TEXELS) tones. The offset under the log keeps noise in the dark from counting as colour."""
-    return (_TONE_AXES @ np.log(rgb + _DARK_LEVELS).reshape(3, -1)).reshape(rgb.shape)
+    logs: Floats = np.log(rgb + _DARK_LEVELS)
+    return (_TONE_AXES @ logs.reshape(3, -1)).reshape(rgb.shape)
 
 
 def less_own_tone(tones: Floats, usable: NDArray[np.bool_]) -> Floats:

@@ -108,6 +108,13 @@ def test_a_slow_fade_to_another_person_starts_a_new_track(faces):
         assert list(follow([cv2.addWeighted(first, 1 - share, second, share, 0) for share in shares], fps=10)) == [0, 1]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fringe_that_unsettles_the_mesh_does_not_break_the_track(data, seed):
+    assert (
+        len(follow(rendered(portrait=data / "faces/003-neutral.jpg", motion=1, seconds=10, fps=15, seed=seed), 15)) == 1
+    )
+
+
 def test_four_faces_by_default_and_more_on_request(faces):
     crowd = np.vstack([np.hstack(faces[:3]), np.hstack(faces[3:6])])
     assert len(follow([crowd] * 3)) == 4
