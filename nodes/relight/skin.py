@@ -44,7 +44,7 @@ def tones(picture: Floats) -> Floats:
 
 def skin_coloured(colours: Floats) -> Mask:
     """Where `tones` could be anybody's skin, light or dark, under light that is roughly white."""
-    return cast("Mask", cv2.inRange(colours, (0.04, -1.3, np.log(DARK_LEVEL + 8)), (0.9, 0.08, 6.0)))
+    return cast("Mask", cv2.inRange(colours, (0.08, -1.3, np.log(DARK_LEVEL + 15)), (0.8, 0.03, 6.0)))
 
 
 def palette(colours: Floats, outline: Floats) -> Palette | None:

@@ -19,8 +19,8 @@ _WINDOW_SECONDS = 5.0
 _CHECK_SECONDS = 0.5
 _RATES_HZ = np.arange(0.7, 3.4, 0.1)
 _LEAST_AMPLITUDE = 0.0008
-_LEAST_POWER_RATIO = 12.0
-_SPECK, _REACH = (cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)) for side in (3, 13))
+_LEAST_POWER_RATIO = 4.0
+_SPECK, _REACH = (cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)) for side in (5, 13))
 
 
 class Strays:
@@ -60,5 +60,7 @@ def pulsing(times: NDArray[np.float64], steps: Floats) -> NDArray[np.bool_]:
     parts = np.tensordot(np.array([waves.real, waves.imag], np.float32), steps, 1) @ axes.T.astype(np.float32)
     blood, green, tint = np.moveaxis(parts, -1, 0)
     shared = np.minimum((blood * green).sum(axis=0), (green * green).sum(axis=0))
-    floor = np.maximum(_LEAST_POWER_RATIO * (tint * tint).sum(axis=0).mean(axis=0) / 4, _LEAST_AMPLITUDE**2)
-    return np.asarray(shared.max(axis=0) > floor)
+    # A second or two say little about one cell's noise, so its neighbours have a say.
+    noise = (tint * tint).sum(axis=0).mean(axis=0)
+    floor = _LEAST_POWER_RATIO * np.maximum(noise, cv2.blur(noise, (5, 5)))
+    return np.asarray(shared.max(axis=0) > np.maximum(floor, _LEAST_AMPLITUDE**2))
