@@ -53,10 +53,13 @@ class Identity:
         self._looks = {pose: (time, self._last)}
         self._doubted = math.inf
 
-    def continues(self, texture: Floats, weight: Floats, motion: float) -> bool:
-        """Whether this frame follows from the last, allowing for noise and for `motion` in face widths."""
+    def continues(self, texture: Floats, weight: Floats, motion: float, uncorrected: Floats | None) -> bool:
+        """Whether this frame follows from the last, allowing for noise and for `motion` in face widths.
+
+        Where the alignment has just been corrected, the `uncorrected` texture is the one to compare.
+        """
         look = pattern(texture)
-        change = unlikeness(self._last, look, weight)
+        change = unlikeness(self._last, look if uncorrected is None else pattern(uncorrected), weight)
         # The first change is the only measure of the noise so far.
         usual = _JUMP + 2 * self._usual_change if self._frames else _MAX_JUMP
         if change > min(usual + _JUMP_PER_WIDTH * motion, _MAX_JUMP):

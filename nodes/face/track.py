@@ -112,6 +112,9 @@ class Track:
         self._places = self._view.places(lattice)
         self._texture = self._view.texture(self._places)
 
+    def _texture_at(self, shape: Floats) -> Floats:
+        return self._view.texture(self._view.places(lattice_of(shape)))
+
     def _rests(self, time: float) -> bool:
         """Take the texture from the same place as before, if the face is calm and has not changed."""
         if not self._calm or time - self._aligned > _CALM_SECONDS:
@@ -134,6 +137,8 @@ class Track:
         # The mesh jitters, so a small correction comes in slowly. A large one is real and cannot wait.
         error = math.sqrt(np.vdot(self._error, self._error) / self._error.shape[1]) / width
         share = approach(elapsed * (1 + (error / _URGENT_ERROR) ** 2), _CORRECTION_SECONDS)
+        # A large correction changes the texture as a cut would, so the test for cuts looks at the face without it.
+        uncorrected = self._texture_at(self._shape) if error * share > _URGENT_ERROR else None
         step = self._error * share
         self._shape += step
         self._error -= step
@@ -141,8 +146,8 @@ class Track:
         self._look(frame)
         self._place = (self._place[0] + (self._pose[0] - x) / width, self._place[1] + (self._pose[1] - y) / width)
         # Only motion from before this frame excuses a change: a cut looks like motion too.
-        upheaval, self._last_travel = self._last_travel + error * share, travel
-        self.lost = not self._identity.continues(self._texture, self._sight.weight, upheaval)
+        upheaval, self._last_travel = self._last_travel + min(error * share, _URGENT_ERROR), travel
+        self.lost = not self._identity.continues(self._texture, self._sight.weight, upheaval, uncorrected)
         if not self.lost and (with_mesh or self._identity.unsettled):
             self._consult_mesh(frame, time)
 
@@ -161,8 +166,7 @@ class Track:
         turned = math.hypot(yaw, pitch) > _PROFILE_RADIANS
         self._patience = _UNCONFIRMED_PROFILE_SECONDS if turned else _UNCONFIRMED_SECONDS
         if not turned:
-            texture = self._view.texture(self._view.places(lattice_of(shape)))
-            self.over = not self._identity.persists(texture, self._sight.weight, (yaw, pitch), time)
+            self.over = not self._identity.persists(self._texture_at(shape), self._sight.weight, (yaw, pitch), time)
 
     def _recover(self, frame: Frame, time: float) -> None:
         """After a sudden change, carry on only if the mesh finds the same looks in about the same place."""
