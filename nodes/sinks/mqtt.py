@@ -72,6 +72,7 @@ class Mqtt(Sink):
         self._lock = threading.Lock()
         self._closing, self._answered = threading.Event(), threading.Event()
         self._problem: str | None = None
+        self._flush_seconds = 0.25
         self._client = client = Client(CallbackAPIVersion.VERSION2)
         if tls:
             client.tls_set_context(self._tls_context())
@@ -104,11 +105,18 @@ class Mqtt(Sink):
             self._publish(f"{topic}/availability", "online" if state.get("status") == "ok" else "offline")
             self._fresh_until[topic] = time.monotonic() + self.stale_seconds
 
+    def finish(self, complete: bool) -> None:
+        # A file's records come faster than a broker may take them. A run that is being stopped cannot wait.
+        if complete:
+            self._flush_seconds = _KEEPALIVE_SECONDS
+
     def close(self) -> None:
         self._closing.set()
         self._expire(float("inf"))
         with suppress(RuntimeError):  # Not connected: the will has spoken.
-            self._client.publish(self._status_topic, "offline", qos=1, retain=True).wait_for_publish(0.25)
+            self._client.publish(self._status_topic, "offline", qos=1, retain=True).wait_for_publish(
+                self._flush_seconds
+            )
         # paho's thread then ends by itself. Joining it could take as long as a silent broker likes.
         self._client.disconnect()
 

@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -32,6 +33,7 @@ _TYPES = {
     "records": Records,
 }
 _POLL_MS = 50
+_LONGEST_JUMP_SECONDS = 60.0
 
 
 class Subscribe(Source):
@@ -79,42 +81,26 @@ class Subscribe(Source):
 
     def read(self, max_latency: float) -> Iterator[Capture]:
         skip_seconds = 0.25 if self.payload in ("frame", "sample") else 1.0
-        last: Tick | None = None
-        media_time, offset, clock = 0.0, 0.0, PublisherClock()
-        started = silent = False
-        yielded = punctual = time.monotonic()
+        splicer = _Splicer(self.counters)
+        punctual = time.monotonic()
         while True:
             message, now = self._receive(), time.monotonic()
-            if message and isinstance(message.body, End):
-                if message.body.complete:
-                    return
-            elif message:
-                tick, body = message
-                unbroken = last is not None and tick.epoch == last.epoch and tick.number > last.number
-                unbroken = unbroken and 0 <= tick.time + offset - media_time <= now - yielded + 60
-                if unbroken and last:
-                    self.counters["shed_in_transit"] += tick.number - last.number - 1
-                else:
-                    self.counters["reconnects"] += silent and self._heard_from is not None
-                    offset = media_time + now - yielded - tick.time if started else 0.0
-                    clock = PublisherClock()
-                delay = clock.delay(tick.time + tick.arrival, now)
-                if delay < max_latency:
-                    punctual = now
-                self._heard_from, last, media_time = tick.source, tick, tick.time + offset
-                yield Capture(body, media_time, 0.0, now - tick.arrival - delay, started and not unbroken)
-                started, silent, yielded = True, False, now
-            elif now - yielded >= (skip_seconds if silent else self.timeout):
-                if not silent:
-                    log.warning("%s: nothing arrives; check the publisher, the name and the keys", self.name)
-                media_time += now - yielded
-                self.counters["silent_ticks"] += 1
-                yield Capture(Skip("disconnected"), media_time, new_epoch=started and not silent)
-                started, silent, yielded, last = True, True, now, None
+            if message is None:
+                if now - splicer.latest >= (skip_seconds if splicer.silent else self.timeout):
+                    if not splicer.silent:
+                        log.warning("%s: nothing arrives; check the publisher, the name and the keys", self.name)
+                    yield splicer.silence(now)
+            elif not isinstance(message.body, End):
+                capture = splicer.take(message, now)
+                punctual = now if splicer.delay < max_latency else punctual
+                yield capture
+            elif message.body.complete:
+                return
             if now - punctual > 2 * self.timeout:
                 # A new connection drops a lasting backlog, and ZeroMQ itself gives up after a failed handshake.
                 self._socket.close()
-                self._socket, punctual, last = self._connect(), now, None
+                self._socket, punctual = self._connect(), now
+                splicer.interrupt()
 
     def _connect(self) -> "zmq.Socket[bytes]":
         socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
@@ -144,6 +130,7 @@ class Subscribe(Source):
         if self._heard_from not in (None, tick.source):
             sources = f"{self._heard_from!r} and {tick.source!r}"
             raise self._refusal(f"several sources, such as {sources}; pick each with -i {self._address}#NAME")
+        self._heard_from = tick.source
         return Message(tick, body if isinstance(body, Skip | End) else self._checked(body))
 
     def _checked(self, body: Any) -> Payload | Keyed[Any]:
@@ -158,3 +145,45 @@ class Subscribe(Source):
 
     def _refusal(self, what: str) -> RunError:
         return RunError(f"{self._address} sends {what}")
+
+
+class _Splicer:
+    """Joins what arrives, and the silences between, into one stream whose time starts at zero and never falls."""
+
+    def __init__(self, counters: Counter[str]) -> None:
+        self._counters = counters
+        self._clock = PublisherClock()
+        self._last: Tick | None = None
+        self._time: float | None = None
+        self._connections = 0
+        self.latest = time.monotonic()
+        """When the last capture was made."""
+        self.silent = False
+        self.delay = 0.0
+        """The backlog between the publisher and here, in seconds."""
+
+    def interrupt(self) -> None:
+        self._last = None
+
+    def take(self, message: Message, now: float) -> Capture:
+        (tick, body), last = message, self._last
+        if last and tick.epoch == last.epoch and 0 <= tick.time - last.time <= _LONGEST_JUMP_SECONDS:
+            self._counters["shed_in_transit"] += max(0, tick.number - last.number - 1)
+            step, new_epoch = tick.time - last.time, False
+        else:
+            self._counters["reconnects"] += last is None and self._connections > 0
+            self._connections += 1
+            self._clock, step, new_epoch = PublisherClock(), now - self.latest, self._time is not None
+        age = tick.arrival
+        self._last, self.silent, self.delay = tick, False, self._clock.delay(tick.time + age, now)
+        return Capture(body, self._advance(step, now), 0.0, now - age - self.delay, new_epoch)
+
+    def silence(self, now: float) -> Capture:
+        new_epoch = self._time is not None and not self.silent
+        self._last, self.silent = None, True
+        self._counters["silent_ticks"] += 1
+        return Capture(Skip("disconnected"), self._advance(now - self.latest, now), new_epoch=new_epoch)
+
+    def _advance(self, step: float, now: float) -> float:
+        self._time, self.latest = 0.0 if self._time is None else self._time + step, now
+        return self._time

@@ -11,6 +11,8 @@ from av.container import InputContainer
 from rppg_engine.engine import UsageError
 from rppg_engine.nodes.video.decoding import Decoding
 
+SILENT = "it sent no video in time"
+
 # The last "@" ends the credentials, because passwords hold "@", "#" and "/" unescaped.
 _URL = re.compile(r"(?P<scheme>\w+)://(?:(?P<credentials>.*)@)?(?P<rest>.*)", re.DOTALL)
 # Some cameras take the password in the path or the query.
@@ -57,7 +59,7 @@ def explain(error: av.FFmpegError) -> str:
         case av.HTTPNotFoundError() | av.HTTPBadRequestError():
             return "the server has no stream at that path"
         case av.ExitError() | TimeoutError() | av.InvalidDataError() | EOFError():
-            return "it sent no video in time"
+            return SILENT
     return str(error.strerror).lower()
 
 

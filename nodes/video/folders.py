@@ -46,7 +46,8 @@ class FrameFolder:
             self._step = min(self._timed[-1][1] / (len(paths) - 1), 1.0)
         else:
             # A guess at the frame rate would scale every heart rate by its error.
-            raise UsageError(f"the names in {folder} hold no times: {ASK_FOR_FPS}")
+            untimed = next((path for path in paths if nanoseconds_in(path.stem) is None), paths[0])
+            raise UsageError(f"{folder} has no timestamps in names such as {untimed.name}: {ASK_FOR_FPS}")
 
     def duration(self) -> float:
         return self._timed[-1][1] + self._step

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import av
 
 from rppg_engine.engine import RunError, Shed
-from rppg_engine.nodes.video.cameras import Camera, explain
+from rppg_engine.nodes.video.cameras import SILENT, Camera, explain
 from rppg_engine.nodes.video.decoding import Decoder, Decoding
 
 log = logging.getLogger(__name__)
@@ -47,12 +47,12 @@ class Receiver:
         self._reported: str | None = None
         self.connected = False
         self._heard = time.monotonic()
-        self._wary = False
+        self._abandoned: threading.Thread | None = None
         self._start_thread()
 
     def take(self, timeout: float) -> Received | None:
         """The oldest packet, if one comes in time. Raises what retrying cannot cure."""
-        if not self._wary and time.monotonic() - self._heard > 2 * self._camera.timeout + _LONGEST_RETRY_SECONDS:
+        if time.monotonic() - self._heard > 2 * self._camera.timeout + _LONGEST_RETRY_SECONDS and not self._is_wary():
             self._replace_thread()
         with self._changed:
             if not self._queue and not self._failure:
@@ -62,6 +62,7 @@ class Receiver:
             return self._queue.popleft() if self._queue else None
 
     def reconnect(self) -> None:
+        """Drop the connection, and the backlog in it."""
         self._hang_up = True
 
     def stop(self) -> None:
@@ -77,9 +78,12 @@ class Receiver:
     def _replace_thread(self) -> None:
         """A camera that sends reports and no video holds a read for ever. Leave that one, and let no other hang."""
         self._stopped.set()
-        self._wary, self.connected = True, False
-        self._report("it sent no video in time")
+        self._abandoned, self.connected = self._thread, False
+        self._report(SILENT)
         self._start_thread()
+
+    def _is_wary(self) -> bool:
+        return self._abandoned is not None and self._abandoned.is_alive()
 
     def _run(self, stopped: threading.Event) -> None:
         try:
@@ -111,11 +115,14 @@ class Receiver:
     def _receive(self, stopped: threading.Event) -> str:
         """Queue the packets of one connection, and say why it ended."""
         self._hang_up = False
-        with self._camera.connect(self._decoding, self._wary) as container:
+        with self._camera.connect(self._decoding, self._is_wary()) as container:
             decoder = Decoder(container, self._camera.name, self._decoding)
             for packet in container.demux(decoder.stream, *container.streams.audio[:1]):
                 if stopped.is_set() or self._hang_up:
                     return "its stream has fallen behind its own clock"
+                # When a read times out, FFmpeg first hands over the frame that it was holding, whole or not.
+                if self.connected and time.monotonic() - self._heard >= self._camera.timeout:
+                    return SILENT
                 if packet.size:
                     self._note_connection()
                     self._put(packet, decoder)

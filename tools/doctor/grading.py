@@ -28,7 +28,7 @@ def grade_survey(survey: Survey) -> list[Finding]:
 
 def _findings(survey: Survey) -> Iterator[Finding]:
     if len(survey.times) < 2:
-        yield Finding("video", "FAIL", "no frames came", "Check the address, and that the camera is streaming.")
+        yield Finding("video", "FAIL", "no frames came", "Check the address, and set a keyframe each second.")
         return
     # Frames that this machine shed did come from the camera.
     fps = (len(survey.times) - 1 + survey.counters["shed_frame"]) / (survey.times[-1] - survey.times[0])

@@ -51,8 +51,14 @@ function drawEdges() {
     const [start, length, side, breadth] = extent(producer);
     const [end, endLength, endSide, endBreadth] = extent(consumer);
     if (layers > 1) {
-      const [from, to, bow] = [start + length / 2, end + endLength / 2, Math.min(side, endSide) - 22 - 2 * layers];
-      return `M${point(from, side)}C${point(from, bow)} ${point(to, bow)} ${point(to, endSide)}`;
+      // Go around the layers between, on the side of the flow that the two nodes lean to.
+      const under = side + breadth / 2 + endSide + endBreadth / 2 > (across ? origin.height : origin.width) + 4;
+      const rim = ([, , near, size]) => (under ? near + size : near);
+      const passed = [...boxes.keys()].map(extent).filter(([along]) => along >= start - 1 && along <= end + 1);
+      const lane = under ? Math.max(...passed.map(rim)) + 4 + 3 * layers : Math.min(...passed.map(rim)) - 4 - 3 * layers;
+      const [from, to] = [start + 0.6 * length, end + 0.4 * endLength];
+      const leave = `M${point(from, rim(extent(producer)))}Q${point(from, lane)} ${point(from + 14, lane)}`;
+      return `${leave}L${point(to - 14, lane)}Q${point(to, lane)} ${point(to, rim(extent(consumer)))}`;
     }
     const [from, to, middle] = [side + breadth / 2, endSide + endBreadth / 2, (start + length + end) / 2];
     return `M${point(start + length, from)}C${point(middle, from)} ${point(middle, to)} ${point(end, to)}`;
