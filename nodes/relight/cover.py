@@ -7,7 +7,7 @@ import numpy as np
 from rppg_engine.nodes.relight.optical import AXES, FROM_RGB
 from rppg_engine.nodes.video.sampling import Floats
 
-_SHARES = np.array([0.17, 0.07, 0.04])
+_SHARES = np.array([0.18, 0.07, 0.04])
 """RMS along each of the axes, as a share of the pulse that was found."""
 _LOUDEST_PULSE = 0.004
 _LEVEL_FRAMES = 150

@@ -1,7 +1,7 @@
 """Measuring how the skin's colour changes, everywhere in the picture and without a face tracker.
 
 The meter compares each thumbnail with the one before it along the optical flow, and keeps only those steps. So a mask
-that changes, a track that slips and a face that turns put no jump into its traces. A cell is 2 by 2 thumbnail pixels.
+that changes, a track that slips and a face that turns put no jump into its traces.
 """
 
 from typing import cast
@@ -21,7 +21,7 @@ _OUTLIER_SHARE, _OUTLIER_LEVELS = 0.06, 10.0
 _STIRRED_LEVELS = 8
 _STILL_PIXELS = 0.2
 _FLOW_MIN_SIDE = 32
-_FILL_LEVELS = 4
+_FILL_LEVELS = 5
 _FILL_WEIGHT = 0.02
 
 
@@ -73,7 +73,7 @@ class Motion:
         self._pictures, self._grey = (self._pictures[1], picture), grey
 
     def step(self, skin: Floats) -> Floats:
-        """The relative change in each cell's skin colour between the last two thumbnails, (rows, columns, 3)."""
+        """The relative change in the skin's colour at each pixel between the last two thumbnails, (rows, columns, 3)."""
         # Both go half way, so that interpolation blurs them alike.
         before, after = (
             cv2.remap(part, self._grid + half * self.flow, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
@@ -82,7 +82,7 @@ class Motion:
         change, level = after - before, np.maximum(after + before, 0) / 2 + DARK_LEVEL
         surprise = np.square(change[..., 1] / (_OUTLIER_SHARE * level[..., 1] + _OUTLIER_LEVELS))
         weight = skin / (1 + np.square(surprise))
-        return filled_ratio(halved(weighted(change, weight)), halved(weighted(level, weight)))
+        return filled_ratio(weighted(change, weight), weighted(level, weight))
 
 
 class Traces:

@@ -15,34 +15,35 @@ AXES = np.column_stack([BLOOD, np.ones(3), np.cross(BLOOD, np.ones(3)) * 2]).ast
 """Columns: blood, brightness and the tint that is left."""
 FROM_RGB = np.linalg.inv(AXES)
 
-# Each round of the loop: pyramid levels above the cells, and the most it may change along each of the axes. Anything
+# Each round of the loop: pyramid levels above the thumbnail, and the most it may change along each of the axes. Anything
 # larger is the scene (a blink, a shadow), and cancelling that would show.
 ROUNDS = (
-    (3, (0.04, 0.02, 0.01)),
-    (1, (0.01, 0.005, 0.004)),
-    (0, (0.012, 0.005, 0.003)),
-    (2, (0.008, 0.004, 0.004)),
+    (4, (0.04, 0.02, 0.01)),
+    (2, (0.01, 0.005, 0.004)),
+    (1, (0.012, 0.008, 0.003)),
+    (0, (0.02, 0.015, 0.003)),
+    (1, (0.008, 0.004, 0.002)),
+    (3, (0.008, 0.004, 0.004)),
 )
 # Darker skin gets as many 8-bit steps of room as skin of this level, or noise alone would use it all up.
 _BRIGHT_LEVEL = 150.0
 
 
 def cancelling(picture: Floats, skin: Floats, fast: Floats, calm: float) -> Floats:
-    """The change to a thumbnail that takes the cells' `fast` part out of `skin` (rows, columns; 0 to 1).
+    """The change to a thumbnail that takes its `fast` part out of `skin` (rows, columns; 0 to 1).
 
     Each round measures the edited thumbnail as the meter would, and corrects what is left. `calm`, up to 1,
-    scales the room for brightness: a turning head fills any room, and a pulse is still caught by its colour.
+    scales the room for brightness and for detail: a turning head fills any room, and a pulse is still caught by its colour.
     """
     lit = weighted(np.maximum(picture, 0) + DARK_LEVEL, skin)
-    totals, areas = [halved(weighted(lit, skin))], [halved(skin * skin)]
+    totals, areas = [weighted(lit, skin)], [skin * skin]
     for _ in range(max(levels for levels, _ in ROUNDS)):
         totals.append(halved(totals[-1]))
         areas.append(halved(areas[-1]))
-    found = fast * totals[0]
-    gain, change = np.zeros_like(fast), np.zeros_like(picture)
+    gain = np.zeros_like(fast)
     for levels, widest in ROUNDS:
-        limits = np.multiply(widest, (1, calm, 1), dtype=np.float32)
-        left = found + halved(weighted(change, skin))
+        limits = np.multiply(widest, (calm if levels < 2 else 1, calm, 1), dtype=np.float32)
+        left = (fast + weighted(gain, skin)) * totals[0]
         for _ in range(levels):
             left = halved(left)
         along = cv2.transform(filled_ratio(left, totals[levels], 0), FROM_RGB / limits[:, None])
@@ -51,8 +52,7 @@ def cancelling(picture: Floats, skin: Floats, fast: Floats, calm: float) -> Floa
         for total in reversed(totals[:levels]):
             correction = enlarged(correction, total)
         gain -= correction
-        change = lit * enlarged(gain, picture)
-    return change
+    return lit * gain
 
 
 def tinting(picture: Floats, skin: Floats, relative: Floats) -> Floats:

@@ -52,15 +52,15 @@ class Person:
 
     def observe(self, time: float, step: Floats) -> None:
         """Pass the face's part of the meter's step to a target that needs it."""
-        if isinstance(self.target, Multiple) and (cells := self._part_of(step, 2)).size:
+        if isinstance(self.target, Multiple) and (cells := self._part_of(step)).size:
             self.target.observe(time, cv2.resize(cells, _PATCHES, interpolation=cv2.INTER_AREA).reshape(-1, 3))
 
     def drift(self, flow: Floats) -> None:
-        if (inside := self._part_of(flow, 1)).size:
+        if (inside := self._part_of(flow)).size:
             self.outline = self.outline + np.median(inside, axis=(0, 1))
 
-    def _part_of(self, picture: Floats, shrinkage: int) -> Floats:
-        corners = np.array([self.outline.min(axis=0), self.outline.max(axis=0)]) / shrinkage
+    def _part_of(self, picture: Floats) -> Floats:
+        corners = np.array([self.outline.min(axis=0), self.outline.max(axis=0)])
         (left, top), (right, bottom) = np.maximum(corners, 0).astype(int)
         return picture[top : bottom + 1, left : right + 1]
 

@@ -12,7 +12,7 @@ import numpy as np
 from rppg_engine.nodes.face.mesh import OUTLINE
 from rppg_engine.nodes.relight import optical, skin
 from rppg_engine.nodes.relight.cover import Cover
-from rppg_engine.nodes.relight.meter import Motion, Traces, halved, weighted
+from rppg_engine.nodes.relight.meter import Motion, Traces, weighted
 from rppg_engine.nodes.relight.people import People, Person
 from rppg_engine.nodes.relight.skin import Mask
 from rppg_engine.nodes.relight.strays import Strays
@@ -115,8 +115,9 @@ class Relighter:
                 change += weighted(drawn - weighted(change, covered), share)
                 share = share * (1 - covered)
             change += optical.tinting(picture, share, optical.BLOOD * np.float32(pulse))
-        cells = halved(everything)
-        found = np.tensordot(cells, fast, 2) / (cells.sum() + 1)
+        # The pulse is strongest in the faces, and the rest of the mask would dilute it.
+        faces = skin.polygons(picture, *(person.outline for person in held.masks)) if held.masks else everything > 0.5
+        found = np.array(cv2.mean(fast, faces.view(np.uint8))[:3], np.float32)
         return change + optical.tinting(picture, everything, self._cover(time, found))
 
     def _shares(self, held: Held, everything: Floats) -> Iterator[tuple[Person, Floats]]:

@@ -19,7 +19,7 @@ _WINDOW_SECONDS = 5.0
 _CHECK_SECONDS = 0.5
 _RATES_HZ = np.arange(0.7, 3.4, 0.1)
 _LEAST_AMPLITUDE = 0.0008
-_LEAST_POWER_RATIO = 4.0
+_LEAST_POWER_RATIO = 6.0
 _SPECK, _REACH = (cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)) for side in (5, 13))
 
 
@@ -31,7 +31,7 @@ class Strays:
 
     def observe(self, time: float, candidates: Mask, stirred: NDArray[np.bool_], step: Floats) -> None:
         """Look for life among the `candidates`, given what the meter found in this frame."""
-        self._steps.append((time, halved(step)))
+        self._steps.append((time, halved(halved(step))))
         while self._steps[0][0] < time - _WINDOW_SECONDS:
             self._steps.popleft()
         alive = cv2.erode(candidates, _SPECK) * stirred

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.sampling import Floats, Placement, colour_matrix, to_stored
 
-MAX_PIXELS = 60_000
+MAX_PIXELS = 40_000
 _DITHER_SIDE = 16
 
 
