@@ -63,14 +63,16 @@ def observe(
 
 
 def _pulse_modes(traces: NDArray[np.float32], bpm: NDArray[np.float32], rate_hz: float) -> NDArray[np.float32]:
-    """The sum of those modes of each trace (batch, 3, samples) that repeat with the heartbeat.
+    """The sum of those modes of each trace (batch, 3, samples) that lie at the heart rate or repeat with it.
 
     Choosing by frequency, as `vmd.select_modes` must without a rate, drops harmonics by chance in so short a trace.
     """
     modes = vmd.vmd(traces, rate_hz, min(_MODES, int(rate_hz / 2)), _MODE_BANDWIDTH_HZ)
     batch, channels, count, samples = modes.traces.shape
     repeats = _next_beat_correlation(modes.traces.reshape(batch, -1, samples), 60 * rate_hz / bpm) > 0
-    keep = repeats.reshape(batch, channels, count) & (modes.centres_hz > 0.6 * bpm[:, None, None] / 60)
+    above_hz = modes.centres_hz - bpm[:, None, None] / 60
+    # The first harmonic's line is 1 / SECONDS wide on either side, and modes that share it need not repeat alone.
+    keep = (np.abs(above_hz) < 1 / SECONDS) | (repeats.reshape(batch, channels, count) & (above_hz > 0))
     kept: NDArray[np.float32] = np.sum(modes.traces * keep[..., None], axis=-2)
     return kept
 

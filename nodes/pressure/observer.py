@@ -23,7 +23,7 @@ class Observer(Node):
     """Window and HeartRate in; out, the forehead's cleaned Observations, one around each whole second.
 
     Successive windows share all observations but one, and each is computed once. Without an `ok` rate it does no
-    work. It skips with `no_forehead` when hair, a cap or a gap leaves none usable, and `short_window` under 4.6 s.
+    work. It skips with `no_forehead` when hair, a cap or a gap leaves none usable, and `short_window` under 4 s.
     """
 
     bundle: Path | None = None

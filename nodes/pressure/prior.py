@@ -59,7 +59,7 @@ def prompt_numbers(
 
 def phrases(number: int, vocabulary: Sequence[Sequence[str]] = PHRASES) -> list[str]:
     """The five phrases of a prompt. The state's is empty when none was given."""
-    return [field[level] for field, level in zip(vocabulary, np.unravel_index(number, LEVELS), strict=True)]
+    return [field[int(level)] for field, level in zip(vocabulary, np.unravel_index(number, LEVELS), strict=True)]
 
 
 def prompt(number: int) -> str:

@@ -22,7 +22,7 @@ def train_bp(
     seeds: Annotated[int, typer.Option(min=1, max=100, help="Cross-validate with this many seeds.")] = 3,
     folds: Annotated[int, typer.Option(min=2, help="Folds by person.")] = 10,
     steps: Annotated[
-        int | None, typer.Option(min=1, max=10**6, help="Per net. Unset: 300 to 5000, by the data.")
+        int | None, typer.Option(min=1, max=10**5, help="Per net. Unset: 300 to 5000, by the data.")
     ] = None,
     device: Annotated[Literal["cpu", "cuda"], typer.Option(help="Where the nets train.")] = "cpu",
     graph: Annotated[str, typer.Option(help="The graph whose `observer` node reads the videos.")] = "bp_live",

@@ -59,7 +59,7 @@ def model_card(bundle: Description) -> str:
 
     facts = {
         "Data": report["data"],
-        "Size": f"{report['people']} people, {report['observations']} observations of {bundle.samples} samples",
+        "Size": f"{report['people']} people, {report['observations']} training rows of {bundle.samples} samples",
         "Recording states": ", ".join(state or "not given" for state in bundle.states),
         "Split": f"{report['folds']} folds by person, for each of the seeds {', '.join(map(str, report['seeds']))}; "
         "the weights were then fitted on everybody",

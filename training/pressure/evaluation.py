@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,14 +20,12 @@ from rppg_engine.training.pressure.regressor import Recipe
 MATCHED = "matched"
 FULL, IN_GRAPH, RIDGE, MEAN = "CALM-BP", "CALM-BP with the camera fallback", "ridge", "training mean"
 RETRAINED, SWAPPED, SHUFFLED = "trained again", "prompts swapped at test time", "labels shuffled between people"
-_ABLATIONS: dict[str, tuple[dict[str, str], str]] = {
-    "no prompt": ({"prior": "none"}, MATCHED),
-    "numeric descriptors": ({"prior": "numeric"}, MATCHED),
-    "categorical embeddings": ({"prior": "categorical"}, MATCHED),
-    "no signal encoder": ({"signal": "embedded"}, MATCHED),
-    "prompts alone, no signal": ({"signal": "none"}, MATCHED),
-    "paraphrased prompts": ({}, "paraphrased"),
-    "reordered prompts": ({}, "reordered"),
+_ABLATIONS: dict[str, dict[str, Any]] = {
+    "no prompt": {"prior": "none"},
+    "numeric descriptors": {"prior": "numeric"},
+    "categorical embeddings": {"prior": "categorical"},
+    "no signal encoder": {"signal": "embedded"},
+    "prompts alone, no signal": {"signal": "none"},
 }
 
 Tables = dict[str, dict[str, Figures]]
@@ -71,11 +70,11 @@ class Study:
         data = self.dataset
         people = split_people(data.train.person, self.folds, seed)[fold]
         train, test = data.train[~np.isin(data.train.person, people)], [*data.tests.values()][-1].of(people)
-        changes, wording = _ABLATIONS.get(variant, ({}, MATCHED))
+        recipe = replace(self.recipe, **_ABLATIONS.get(variant, {}))
         if variant == SHUFFLED:
             pressures = controls.shuffled_pressures(data.train, np.random.default_rng([seed, 1]))
             train, test = (replace(examples, pressure=pressures[examples.person]) for examples in (train, test))
-        model = Model(train, self.embeddings[wording], replace(self.recipe, **changes), seed * self.folds + fold)  # type: ignore[arg-type]
+        model = Model(train, self.embeddings[MATCHED], recipe, seed * self.folds + fold)
         if variant in _ABLATIONS:
             return {f"ablations|{RETRAINED}|{variant}": _outcomes(test, model.estimate(test))}
 

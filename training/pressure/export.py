@@ -3,6 +3,7 @@
 import io
 import logging
 import warnings
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,7 +27,7 @@ def export(regressor: Regressor, examples: Examples) -> tuple[bytes, bytes, floa
             regressor, inputs, input_names=["signals", "embeddings"], opset_version=18, dynamo=True, verbose=False
         )
     assert program is not None
-    model = program.model_proto
+    model: Any = program.model_proto
     graph = model.graph
     # The exporter notes the file and line behind each operation, which would put this machine's paths in the bundle.
     for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):

@@ -21,6 +21,7 @@ _WAVEFORM = ("pressure", "pressure_mmhg", "abp")
 _STATES = {column_name(state or ""): state for state in STATES} | {"rest": STATES[1]}
 _SBP_RANGE, _DBP_RANGE = (60, 280), (25, 180)
 _LONGEST_GAP = 5.0  # seconds between continuous readings that are interpolated
+_ARTEFACT_SHARE = 0.1  # of continuous readings that may be impossible and are dropped; more is a faulty file
 _FAULTS_SHOWN = 10
 
 
@@ -115,17 +116,16 @@ def _recording(row: Row, needs_person: bool) -> Recording:
         except TableError as fault:
             raise row.error(str(fault)) from None
     else:
-        reference = _pressure(row)
+        reference = _numbers(row)
+        if cause := implausible(*reference):
+            raise row.error(cause)
     # "Anna" and "anna" on two sides of a split would be leakage.
     person = (row.text("person") if needs_person else row.get(_column(table, _PERSON))).casefold()
     return Recording(f"{table.path}, line {row.line}", person, row.file("video"), reference, _STATES[state])
 
 
-def _pressure(row: Row) -> tuple[float, float]:
-    sbp, dbp = (row.number(_column(row.table, names) or names[0]) for names in (_SBP, _DBP))
-    if cause := implausible(sbp, dbp):
-        raise row.error(cause)
-    return sbp, dbp
+def _numbers(row: Row) -> tuple[float, float]:
+    return row.number(_column(row.table, _SBP) or "sbp"), row.number(_column(row.table, _DBP) or "dbp")
 
 
 def _read_continuous(path: Path) -> Continuous:
@@ -140,4 +140,11 @@ def _read_continuous(path: Path) -> Continuous:
         raise TableError(f"{path}: continuous pressure needs at least two readings")
     if (stalls := np.flatnonzero(np.diff(times) <= 0)).size:
         raise rows[stalls[0] + 1].error("t does not rise")
-    return Continuous(times, np.array([row.number(waveform) if waveform else _pressure(row) for row in rows]))
+    if waveform:
+        return Continuous(times, np.array([row.number(waveform) for row in rows]))
+    values = np.array([_numbers(row) for row in rows])
+    causes = [implausible(sbp, dbp) for sbp, dbp in values]
+    faulty = np.array([cause is not None for cause in causes])
+    if faulty.mean() > _ARTEFACT_SHARE:
+        raise rows[faulty.argmax()].error(str(causes[faulty.argmax()]))
+    return Continuous(times[~faulty], values[~faulty])

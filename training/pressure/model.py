@@ -40,7 +40,7 @@ class Model:
             return self.calibration
         people = np.concatenate(self.regressor.held_out)
         cases = [
-            Scored(*(column[rows] for column in scored))
+            Scored(scored.person[rows], scored.truth[rows], scored.deviation[rows])
             for scored in (self._score(examples.of(people)) for examples in dataset.other_sensors.values())
             for rows in (np.isin(scored.person, group) for group in (people, *dataset.groups.values()))
             if rows.any()

@@ -123,7 +123,7 @@ class Regressor(nn.Module):
         return deviations
 
     def _members(self, signals: Tensor, priors: Tensor, rows: NDArray[np.int64]) -> NDArray[np.float32]:
-        chunks = torch.tensor(rows, device=self.sd.device).split(_CHUNK, dim=1)
+        chunks = torch.split(torch.tensor(rows, device=self.sd.device), _CHUNK, dim=1)
         answers = torch.cat([self.net(signals[chunk], priors[chunk]) for chunk in chunks], dim=1)
         return (answers * self.sd).cpu().numpy()
 

@@ -2,10 +2,13 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
 from rppg_engine.engine import Keyed, RunError, Skip, UsageError, streaming
 from rppg_engine.engine.graph import Graph
@@ -20,6 +23,9 @@ OBSERVER = "observer"
 """The node of the graph whose output is taken."""
 LEAST_PEOPLE = 8
 _PER_RECORD = 7  # observations, as in a window of 10 s
+_MOST_COPIES = 16
+_ENOUGH_ROWS = 16_000
+_FASTEST_TEMPO = 1.15
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +87,19 @@ def video_dataset(recordings: Iterable[Recording], graph: Graph, checkpoints: Ch
     require_people(len(people), "with a usable video")
     examples = Examples.join(parts)
     description = f"{len(parts)} videos from a manifest" + (f", after {left_out} were left out" if left_out else "")
-    return Dataset(description, list(people), examples, {"video": examples}, min(rates))
+    return Dataset(description, list(people), _with_other_tempos(examples), {"video": examples}, min(rates))
+
+
+def _with_other_tempos(examples: Examples) -> Examples:
+    """Add faster and slower copies to a small set, in which a person's heart rate would give their pressure away."""
+    samples, copies = examples.signals.shape[-1], min(_MOST_COPIES, _ENOUGH_ROWS // len(examples)) // 2 * 2
+    records, time = examples.record.max() + 1, np.arange(samples) - (samples - 1) / 2
+    splines = CubicSpline(time, examples.signals, axis=-1)
+    parts = [examples]
+    for copy, tempo in enumerate(np.geomspace(1 / _FASTEST_TEMPO, _FASTEST_TEMPO, copies), 1):
+        signals = splines(np.clip(time * tempo, time[0], time[-1])).astype(np.float32)
+        parts.append(replace(examples, signals=signals, record=examples.record + copy * records))
+    return Examples.join(parts)
 
 
 def require_people(count: int, which: str) -> None:
@@ -93,7 +111,8 @@ def require_people(count: int, which: str) -> None:
 
 
 def _extract(graph: Graph, recording: Recording) -> Arrays:
-    rows, rates = {}, []
+    rows: dict[float, tuple[Any, Any]] = {}
+    rates = []
     for window in windows(graph, recording):
         rows |= dict(zip(window.times, zip(window.signals, window.descriptors, strict=True), strict=True))
         rates.append(window.capture_hz)
@@ -102,7 +121,7 @@ def _extract(graph: Graph, recording: Recording) -> Arrays:
         "times": np.array(list(rows)),
         "signals": signals,
         "descriptors": descriptors,
-        "capture_hz": np.median(rates),
+        "capture_hz": np.array(np.median(rates)),
     }
 
 
