@@ -5,7 +5,10 @@ import traceback
 from pathlib import Path
 
 # Greedy up to the last "@" of the word, because passwords hold "@", "#" and "/" unescaped.
-_CREDENTIALS = re.compile(r"(?<=://)\S*@")
+# One slash is enough: a typo, or a trip through `Path`, leaves only one.
+_CREDENTIALS = re.compile(r"(\w:/+)\S*@")
+_SECRET_PARAMETER = re.compile(r"(pass(?:word|wd)?|pwd|token|secret|key|auth|jwt)=[^&\s]*", re.IGNORECASE)
+_URL = re.compile(r"\w:/\S*")
 
 
 class RunError(Exception):
@@ -27,8 +30,8 @@ class OutputClosedError(RunError):
 
 
 def without_credentials(text: str) -> str:
-    """Drop `user:password@` from every URL in `text`."""
-    return _CREDENTIALS.sub("", text)
+    """Drop `user:password@` from every URL in `text`, and mask the passwords that some cameras take in the query."""
+    return _URL.sub(lambda url: _SECRET_PARAMETER.sub(r"\1=***", url[0]), _CREDENTIALS.sub(r"\1", text))
 
 
 def user_traceback(error: BaseException) -> str:

@@ -47,6 +47,8 @@ class Stream:
     """The node whose ticks it follows."""
     keyed: bool
     period: float | None = None
+    driver: str | None = None
+    """For a periodic stream, the clock whose ticks move it on."""
 
 
 @dataclass
@@ -163,8 +165,9 @@ def _stream_of(step: Step, streams: Mapping[str, Stream]) -> Stream:
         raise step.error("connect at least one input")
     first_port, first = next(iter(joined.items()))
     for port, stream in inputs.items():
-        if port not in joined and (stream.period is None or first.period or isinstance(step.node, Sink)):
-            raise step.error(f"{port!r} takes the latest value of a periodic stream into a per-frame node", port)
+        if port not in joined and (stream.driver != first.clock or isinstance(step.node, Sink)):
+            # Any other stream could need ticks that this node's own waiting holds back.
+            raise step.error(f"{port!r} takes a periodic stream that is made from the ticks of {first.clock!r}", port)
         if port in joined and stream.clock != first.clock:
             clocks = f"{first_port!r} ticks with {first.clock!r} and {port!r} with {stream.clock!r}"
             raise step.error(f"its inputs cannot be joined: {clocks}", port)
@@ -173,10 +176,10 @@ def _stream_of(step: Step, streams: Mapping[str, Stream]) -> Stream:
     if splits and per_key:
         raise step.error("a node that runs once per key cannot return Keyed; take its inputs as Keyed too")
     if isinstance(step.node, Periodic):
-        return Stream(step.name, splits or per_key, step.node.period())
+        return Stream(step.name, splits or per_key, step.node.period(), first.clock)
     if isinstance(step.node, Buffered):
         return Stream(step.name, splits)
-    return Stream(first.clock, splits or per_key, first.period)
+    return Stream(first.clock, splits or per_key, first.period, first.driver)
 
 
 def runs_per_key(node: Node, keyed_inputs: Collection[str]) -> bool:

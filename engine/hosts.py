@@ -129,6 +129,9 @@ class WorkerHost:
         self._process.kill()
         self._listener.join()
         self._connection.close()
+        if self._plan.lane:  # Each attempt has sockets of its own, which would pile up.
+            for path in Path(self._plan.sockets).glob(f"{self._plan.lane.identity}-*"):
+                path.unlink(missing_ok=True)
 
 
 Host = LocalHost | WorkerHost

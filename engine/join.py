@@ -42,7 +42,7 @@ class Join:
         if isinstance(body, End):
             return Message(tick, body)
         for port, each in self._latest.items():
-            bodies[port] = each.value
+            bodies[port] = each.value if each.epoch == tick.epoch else Skip("warming_up")
         return Message(tick, bodies)
 
 
@@ -55,7 +55,8 @@ class _LatestInput:
 
     def __init__(self, inlet: Inlet, lane: bytes) -> None:
         assert inlet.edge.period is not None
-        self.value: Any = Skip("warming_up")
+        self.value: Any = None
+        self.epoch: int | None = None
         self._inlet, self._lane = inlet, lane
         self._metronome = Metronome(inlet.edge.period)
         self._owed = 0
@@ -67,7 +68,8 @@ class _LatestInput:
         while (self._owed or ending) and not self._ended:
             if not self._inlet.queues[self._lane]:
                 return False
-            self.value = self._inlet.take(self._lane).body
+            tick, self.value = self._inlet.take(self._lane)
+            self.epoch = tick.epoch
             self._ended = isinstance(self.value, End)
             self._owed -= 1
         return True

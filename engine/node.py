@@ -109,7 +109,7 @@ class Buffered(Node):
 class Sink(Node):
     """The end of a graph. One sink serves all sources, on a thread of its own, so it never stalls a live one.
 
-    It opens after every source has. `reset` is called once, and `finish` when the last source has ended.
+    It opens after the first source has. `reset` is called once, and `finish` when the last source has ended.
     It takes keyed inputs whole.
     """
 

@@ -1,6 +1,7 @@
 """Making a node from its parameters, and taking them out again."""
 
 import dataclasses
+import os
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
@@ -64,9 +65,15 @@ def validated(cls: type[D], entries: Mapping[str, Entry], owner: Entry, subject:
     except ValidationError as error:
         raise _refusal(error, entries, owner, subject) from None
     for name, entry in entries.items():
-        if isinstance(path := getattr(instance, name), Path):
-            setattr(instance, name, entry.folder / path.expanduser())
+        setattr(instance, name, _rebased(getattr(instance, name), entry.folder))
     return instance
+
+
+def _rebased(value: Any, folder: Path) -> Any:
+    if type(value) in (tuple, list):
+        return type(value)(_rebased(each, folder) for each in value)
+    # Path's own method raises for a name such as ~draft.csv.
+    return folder / os.path.expanduser(value) if isinstance(value, Path) else value  # noqa: PTH111
 
 
 def _refusal(error: ValidationError, entries: Mapping[str, Entry], owner: Entry, subject: str) -> UsageError:

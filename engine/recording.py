@@ -4,6 +4,7 @@ The file is a msgpack stream: a header map, then each message as the list of its
 """
 
 import os
+import time
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -37,6 +38,8 @@ class Recorder(Node):
     """The file to write, ending in .rppg."""
     origin: Origin | None = None
     """Set by the run: the nodes that made the stream and their settings, the recorded node last."""
+    begun: float = 0.0
+    """Set by the run: its Unix time, by which a restarted camera tells its own recording from an older one."""
 
     def __post_init__(self) -> None:
         if self.path.suffix != SUFFIX:
@@ -55,7 +58,7 @@ class Recorder(Node):
         with self._explained():
             if self._last is not None:
                 self._step = tick.time - self._last.time
-            elif not tick.live or not tick.epoch or not self._file.tell():  # Else a live source was restarted.
+            elif not (tick.live and self._holds_this_take()):
                 self._file.truncate(0)
                 header = {"format": FORMAT, "version": FORMAT_VERSION, "source": tick.source, "origin": self.origin}
                 self._file.write(msgpack.packb(header | {"duration": tick.duration}, unicode_errors="replace"))
@@ -70,6 +73,10 @@ class Recorder(Node):
     def close(self) -> None:
         with self._explained():
             self._file.close()
+
+    def _holds_this_take(self) -> bool:
+        status = os.fstat(self._file.fileno())
+        return status.st_size > 0 and status.st_mtime > self.begun
 
     def _write(self, tick: Tick, body: Any) -> None:
         self._file.write(msgpack.packb(codec.encode(Message(Tick("", tick.epoch, tick.number, tick.time), body))))
@@ -158,7 +165,7 @@ def with_origins(graph: Graph) -> Graph:
     for step in list(graph.steps.values()):
         if isinstance(step.node, Recorder):
             before = graph.upstream_of(list(step.producers.values()))
-            graph.steps[step.name] = replace(step, node=fresh(step.node, origin=_origin(before)))
+            graph.steps[step.name] = replace(step, node=fresh(step.node, origin=_origin(before), begun=time.time()))
     return graph
 
 

@@ -1,6 +1,7 @@
 """One run of a graph over its sources."""
 
 import logging
+import math
 import os
 import shutil
 import tempfile
@@ -27,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 WATCH_SECONDS = 0.2
 STOPPING_SECONDS = 0.9
+SUSPENDED_SECONDS = 1.0
 # A socket's path may have 107 bytes, of which the folder's own name and the socket's take up to this many.
 SOCKET_NAME_BYTES = 40
 
@@ -74,6 +76,7 @@ class Run:
         self._changed = threading.Event()
         self._stop_by: float | None = None
         self._sinks_started = False
+        self._looked = self._resumed = 0.0
         self.on_pass: Callable[[bool], None] = lambda _running: None
         """Called on each pass of the supervisor, with whether the graph is up. For a service manager's watchdog."""
 
@@ -169,7 +172,7 @@ class Run:
     def _advance(self, crew: LaneCrew) -> None:
         if crew.state == "ended":
             return
-        crew.watch(may_restart=not self._stop_by)
+        crew.watch(may_restart=not self._stop_by, may_stall=self._settled())
         if self._stop_by and crew.state in ("waiting", "opening", "ready"):
             crew.end()
         elif crew.state == "waiting" and self._may_start(crew):
@@ -180,11 +183,19 @@ class Run:
             self._sinks_ready()
             if self._stop_by:
                 crew.tell("stop")
-        elif crew.state == "draining" and self._sinks_ready() and self._sinks_have_ended(crew.lane):
+        elif crew.state == "draining" and (self._sinks_have_ended(crew.lane) or crew.has_waited_for_sinks()):
             crew.end()
         # With a camera still running, the run's own error may never come.
         if crew.failure and not crew.hosts and any(each.lane.live and each.state != "ended" for each in self._lanes):
             logger.error("%s", crew.failure.message, extra={"event": "source_failed", "source": crew.name})
+
+    def _settled(self) -> bool:
+        """False just after this process was suspended, as by Ctrl-Z, when every node looks as if it had hung."""
+        now = time.monotonic()
+        if now - self._looked > SUSPENDED_SECONDS:
+            self._resumed = now
+        self._looked = now
+        return now - self._resumed > SUSPENDED_SECONDS
 
     def _may_start(self, crew: LaneCrew) -> bool:
         if crew.lane.live:
@@ -201,7 +212,7 @@ class Run:
         for crew in self._sinks:
             statuses = crew.statuses()
             # A file waits for a slow sink, such as a pager. A thread is left to recover, since it cannot be killed.
-            killable = live and isinstance(crew.hosts[0], WorkerHost)
+            killable = live and self._settled() and isinstance(crew.hosts[0], WorkerHost)
             hung = stall(statuses, self.graph.stall_timeout or LIVE_STALL_SECONDS) if killable else None
             if failure := breakdown(statuses) or hung:
                 if failure.kind != "lost" or not live:
@@ -212,7 +223,8 @@ class Run:
         return all(status.state == "ready" for crew in self._sinks for status in crew.statuses())
 
     def _sinks_have_ended(self, lane: Lane) -> bool:
-        return all(lane.identity in status.lanes_ended for crew in self._sinks for status in crew.statuses())
+        ready = self._sinks_ready()
+        return ready and all(lane.identity in each.lanes_ended for crew in self._sinks for each in crew.statuses())
 
     def _shut_down(self) -> None:
         in_order = not self._stop_by and all(crew.state == "ended" for crew in self._lanes)
@@ -222,10 +234,11 @@ class Run:
             sinks.tell("stop")
         for crew in self._lanes:
             crew.end()
-        deadline = None if in_order else time.monotonic() + 0.3
+        patience = 0.3 if not in_order else LIVE_STALL_SECONDS if any(c.lane.live for c in self._lanes) else math.inf
+        deadline = time.monotonic() + patience
         try:
             while any(status.state != "done" for crew in self._sinks for status in crew.statuses()):
-                if time.monotonic() > (deadline or self._stop_by or float("inf")):
+                if time.monotonic() > min(deadline, (self._stop_by or math.inf) + 0.3):
                     break
                 self._changed.wait(0.02)
                 self._changed.clear()

@@ -85,7 +85,7 @@ class LaneCrew(Crew):
         self.failure: Failure | None = None
         self.start_at = 0.0
         self._stall_seconds = stall_timeout or (LIVE_STALL_SECONDS if lane.live else FILE_STALL_SECONDS)
-        self._running_since = 0.0
+        self._running_since = self._draining_since = 0.0
         self._quick_restarts = self._crashes = 0
 
     def start(self) -> None:
@@ -100,11 +100,11 @@ class LaneCrew(Crew):
         self.close()
         self.state, self.failure = "ended", self.failure or failure
 
-    def watch(self, may_restart: bool) -> None:
+    def watch(self, may_restart: bool, may_stall: bool) -> None:
         if not self.hosts:
             return
         statuses = self.statuses()
-        if failure := breakdown(statuses) or stall(statuses, self._stall_seconds):
+        if failure := breakdown(statuses) or (stall(statuses, self._stall_seconds) if may_stall else None):
             if may_restart and self._worth_restarting(failure, statuses):
                 self._schedule_restart(failure, statuses)
             else:
@@ -112,7 +112,12 @@ class LaneCrew(Crew):
         elif self.state == "opening" and all(each.state == "ready" for each in statuses):
             self.state = "ready"
         elif self.state == "running" and all(each.state == "done" for each in statuses):
+            self._draining_since = time.monotonic()
             self.state, self.failure = "draining", next((each.failure for each in statuses if each.failure), None)
+
+    def has_waited_for_sinks(self) -> bool:
+        """A live lane gives up on a sink that is stuck, or that was restarted and will never see its end."""
+        return self.lane.live and time.monotonic() - self._draining_since > self._stall_seconds
 
     def _worth_restarting(self, failure: Failure, statuses: list[StageStatus]) -> bool:
         if not self.lane.live or not self._running_since or failure.kind == "refused":

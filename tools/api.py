@@ -30,6 +30,8 @@ Inputs = Location | Sequence[Location] | Mapping[str, str] | None
 
 def find_graph(name: Location) -> Path:
     """A graph file, or else the shipped graph of that name: `bp_live`, `bp_live.yaml` or `graphs/bp_live.yaml`."""
+    if ":/" in str(name):
+        raise UsageError("name a graph first and then the source, as in: bp_live -i rtsp://...")
     path = Path(name)
     relative = Path(*path.parts[1:]) if path.parts[:1] == ("graphs",) else path
     for candidate in (path, graphs.FOLDER / relative, graphs.FOLDER / f"{relative}.yaml"):
@@ -77,6 +79,7 @@ def push(
 ) -> Iterator[dict[str, Any]]:
     """The records for RGB pictures of shape (height, width, 3): at `fps`, or each paired with its time in seconds."""
     graph = _graph(graph).copy()
+    graph.sources = {}
     return records(graph.add(graph.source.name, PushedFrames(frames=frames, fps=fps)))
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 logger = logging.getLogger(__name__)
 
+_FIRST_RECORD_BYTES = 1 << 16
+
 
 def write_all(descriptor: int, content: bytes) -> None:
     while content:
@@ -33,12 +35,13 @@ class RecordFile:
     def begin(self, header: bytes, signature: bytes, append: bool) -> None:
         """Make the file one that starts with `header` and ends with a whole line.
 
-        Any file of records starts with `signature`. Other content is never written over or added to.
+        Any file of records starts with `signature`. Other content, and a camera's log, are never written over.
         """
         self._header = header
         if self._is_regular and self.size:
-            start = os.pread(self._descriptor, max(len(header), len(signature)), 0)
-            if not start.startswith(signature) or (append and not start.startswith(header)):
+            start = os.pread(self._descriptor, len(header) + _FIRST_RECORD_BYTES, 0)
+            is_camera_log = b"latency_ms" in start
+            if not start.startswith(signature) or (not start.startswith(header) if append else is_camera_log):
                 logger.warning("%s held something else, which is now in %s", self._path, self.rotate("earlier."))
             elif not append:
                 os.ftruncate(self._descriptor, 0)
@@ -60,10 +63,16 @@ class RecordFile:
         """Set the file aside under the time of day, and start another."""
         stamp = datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%fZ")
         aside = self._path.rename(self._path.with_suffix(f".{mark}{stamp}{self._path.suffix}"))
-        self.close()
-        self._open()
-        self.write(self._header)
+        self.follow()
         return aside
+
+    def follow(self) -> None:
+        """Start the file again if it has been moved or deleted."""
+        if not self._path.exists() or not os.path.samestat(self._path.stat(), os.fstat(self._descriptor)):
+            self.close()
+            self._open()
+            if not self.size:
+                self.write(self._header)
 
     def remove_rotated(self, keep: int) -> None:
         path, digit = self._path, "[0-9]"

@@ -61,6 +61,8 @@ class RecordWriter(Sink):
                 header = formats.csv_header(self._columns) if self._is_csv else b""
                 signature = ",".join(self._columns[:3]) if self._is_csv else f'{{"{self._columns[0]}":'
                 file.begin(header, signature.encode(), append=endless)
+            if endless:
+                file.follow()
             if endless and file.size >= self.rotate_mb * 1e6:
                 file.rotate()
                 if self.keep is not None:

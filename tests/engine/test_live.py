@@ -88,6 +88,13 @@ def test_a_live_source_restarts_in_a_new_epoch_and_its_neighbour_never_notices(t
 
 
 @pytest.mark.realtime
+def test_a_live_run_ends_although_its_sink_is_restarted_at_the_end():
+    run = Run(chain(camera(1), stall_timeout=1).add("stuck", Stuck(), "worker", value="n0"))
+    run.execute()
+    assert run.statistics().sources["count"].state == "ended"
+
+
+@pytest.mark.realtime
 def test_a_node_that_always_crashes_is_given_up_and_its_restarts_leave_no_thread():
     before = set(threading.enumerate())
     with pytest.raises(RunError, match="ZeroDivisionError"):

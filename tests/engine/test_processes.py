@@ -81,6 +81,15 @@ def test_on_a_file_a_dead_or_hung_worker_fails_naming_node_and_frame(tmp_path, h
     assert "Traceback" not in result.stderr
 
 
+def test_a_suspended_run_carries_on(tmp_path, start):
+    process = start(graph_file(tmp_path, middle={"type": "Slow", "seconds": 0.05, "process": "a"}, stall_timeout=2))
+    process.stdout.readline()
+    process.send_signal(signal.SIGSTOP)
+    time.sleep(2.5)
+    process.send_signal(signal.SIGCONT)
+    assert process.wait(20) == 0
+
+
 def test_a_killed_sink_is_restarted_and_appends(tmp_path, start):
     path = tmp_path / "out.jsonl"
     process = start(graph_file(tmp_path, CAMERA, output={"process": "sink"}), "-o", path)

@@ -31,6 +31,16 @@ def test_a_replay_node_takes_its_type_from_its_input(tmp_path):
     assert summary(chain(Replay(), Total()), [path]) == summary(chain(Count(), Split(), Total()))
 
 
+def test_a_live_take_replaces_an_older_one_whatever_its_first_epoch(tmp_path):
+    path = record(chain(Count(), Total()), "n1", tmp_path / "edge.rppg")
+    record(
+        chain(Count(items=20, rate=100, paced=True, epoch_at=2), Total(seconds=0.1), max_latency=9),
+        "n1",
+        tmp_path / "edge.rppg",
+    )
+    assert summary(chain(Replay(), Scale(factor=1)), [path])[0][-1] == sum(range(2, 11))
+
+
 def test_a_setting_that_a_replay_would_ignore_is_refused(tmp_path):
     path = record(chain(Count(), Scale(factor=3)), "n1", tmp_path / "edge.rppg")
     assert summary(chain(Count(), Scale(), Total()), [path]) == summary(chain(Count(), Scale(factor=3), Total()))

@@ -79,6 +79,17 @@ def test_a_file_waits_for_a_slow_consumer(processes):
     assert max(ahead) <= 2 * FRAME_CREDITS + 3
 
 
+def test_a_latest_input_does_not_cross_an_epoch():
+    graph = chain(Count(epoch_at=12), Total()).add("stamp", Stamp(), number="n0", total="n1")
+    assert values(graph)[10:21] == [55, 55, *[-1] * 8, sum(range(12, 21))]
+
+
+@pytest.mark.parametrize("between", [Total(), Delay()])
+def test_a_latest_input_that_could_deadlock_is_refused(between):
+    with pytest.raises(UsageError, match="made from the ticks of 'n0'"):
+        chain(Count(), between, Total(seconds=2.5)).add("stamp", Stamp(), number="n0", total="n2").check()
+
+
 def test_files_run_in_order_and_a_bad_one_does_not_stop_the_rest():
     seen = []
     with pytest.raises(RunError, match="missing: no such input"):

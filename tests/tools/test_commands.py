@@ -35,6 +35,21 @@ def test_wrong_arguments_get_one_line_and_status_2(tmp_path, arguments, named):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["rtsp://me:hunter2@127.0.0.1"],
+        ["heart_rate", "-o", "rtsp://me:hunter2@127.0.0.1/a"],
+        ["heart_rate", "-i", "rtsp:/me:hunter2@127.0.0.1/a"],
+        ["heart_rate", "rtsp://127.0.0.1/a?password=hunter2"],
+    ],
+)
+def test_a_misplaced_password_is_not_printed(arguments):
+    result = rppg_engine("run", *arguments)
+    assert result.stderr.startswith("error: ")
+    assert "hunter2" not in result.stderr
+
+
 def test_help_loads_no_heavy_library():
     result = rppg_engine("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rppg_engine.engine import Capture, RunError, Skip, Source, UsageError
+from rppg_engine.engine.errors import user_traceback
 from rppg_engine.engine.graph import Graph
 from rppg_engine.engine.inputs import sources_for
 from rppg_engine.engine.message import Message
@@ -57,6 +58,8 @@ class _Camera:
                 self._items.put(message)
         except RunError as error:
             self._items.put(error)
+        except Exception as error:
+            self._items.put(RunError(user_traceback(error)))
         self._items.put(None)
 
     def take(self) -> tuple[float, Any] | RunError | Skip | None:

@@ -59,6 +59,22 @@ def test_a_file_that_holds_no_records_is_set_aside(tmp_path, name):
     assert aside.read_text() == "t,ppg\n0,1\n"
 
 
+def test_a_cameras_log_survives_a_recording_and_being_moved(tmp_path):
+    path, row = tmp_path / "out.jsonl", {"source": "door", "latency_ms": 9}
+    writer = RecordWriter(path=path)
+    writer.open()
+    writer.process(CAMERA, Records((row,)))
+    path.rename(tmp_path / "moved.jsonl")
+    writer.process(CAMERA, Records((row,)))
+    writer.close()
+    write(path, FILE, {"source": "clip"})
+    assert [parse_records(each.read_text()) for each in sorted(tmp_path.iterdir())] == [
+        [row],
+        [row],
+        [{"source": "clip"}],
+    ]
+
+
 def test_a_line_torn_by_a_power_cut_does_not_spoil_the_next(tmp_path):
     (path := tmp_path / "out.jsonl").write_text('{"t": 1}\n{"t"')
     write(path, CAMERA, {"t": 2})
