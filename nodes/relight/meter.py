@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rppg_engine.nodes.relight.baseline import PAST_SECONDS, baseline_weights
 from rppg_engine.nodes.video.sampling import Floats
 
-DARK_LEVEL = 8.0
+DARK_LEVEL = np.float32(8)
 """Added to a colour before anything is taken relative to it, so that noise in a black channel stays small."""
 
 # Far above the noise: weights that cut into it would shrink the pulse that is measured.
@@ -44,7 +44,7 @@ def filled_ratio(amount: Floats, total: Floats, levels: int = _FILL_LEVELS) -> F
     """`amount / total`, taken from ever wider surroundings where `total` is near 0 (Gortler et al. 1996)."""
     doubt = np.float32(_FILL_WEIGHT * DARK_LEVEL)
     if not levels:
-        return amount / (total + doubt / 100)
+        return cast("Floats", amount / (total + doubt / 100))
     return (amount + doubt * enlarged(filled_ratio(halved(amount), halved(total), levels - 1), total)) / (total + doubt)
 
 
@@ -55,7 +55,7 @@ class Motion:
         self._solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
         self._solver.setFinestScale(1)
         self._solver.setPatchStride(3)
-        self._grid = np.dstack(np.indices(first.shape[:2], np.float32)[::-1])
+        self._grid = np.dstack(list(np.indices(first.shape[:2], np.float32)[::-1]))
         self._pictures, self._grey = (first, first), _grey(first)
         self.flow: Floats = np.zeros_like(self._grid)
         """(rows, columns, 2): how far each pixel moved since the thumbnail before, x then y."""
@@ -73,10 +73,10 @@ class Motion:
         self._pictures, self._grey = (self._pictures[1], picture), grey
 
     def step(self, skin: Floats) -> Floats:
-        """The relative change in the skin's colour at each pixel between the last two thumbnails, (rows, columns, 3)."""
+        """The relative change in the skin's colour between the last two thumbnails, (rows, columns, 3)."""
         # Both go half way, so that interpolation blurs them alike.
         before, after = (
-            cv2.remap(part, self._grid + half * self.flow, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+            cv2.remap(part, self._grid + half * self.flow, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
             for part, half in zip(self._pictures, (-0.5, 0.5), strict=True)
         )
         change, level = after - before, np.maximum(after + before, 0) / 2 + DARK_LEVEL

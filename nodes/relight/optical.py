@@ -15,8 +15,8 @@ AXES = np.column_stack([BLOOD, np.ones(3), np.cross(BLOOD, np.ones(3)) * 2]).ast
 """Columns: blood, brightness and the tint that is left."""
 FROM_RGB = np.linalg.inv(AXES)
 
-# Each round of the loop: pyramid levels above the thumbnail, and the most it may change along each of the axes. Anything
-# larger is the scene (a blink, a shadow), and cancelling that would show.
+# Each round of the loop: pyramid levels above the thumbnail, and the most it may change along each of the axes.
+# Anything larger is the scene (a blink, a shadow), and cancelling that would show.
 ROUNDS = (
     (4, (0.04, 0.02, 0.01)),
     (2, (0.01, 0.005, 0.004)),
@@ -33,7 +33,8 @@ def cancelling(picture: Floats, skin: Floats, fast: Floats, calm: float) -> Floa
     """The change to a thumbnail that takes its `fast` part out of `skin` (rows, columns; 0 to 1).
 
     Each round measures the edited thumbnail as the meter would, and corrects what is left. `calm`, up to 1,
-    scales the room for brightness and for detail: a turning head fills any room, and a pulse is still caught by its colour.
+    scales the room for brightness and for detail: a turning head fills any room, and a pulse is still caught by
+    its colour over wider areas.
     """
     lit = weighted(np.maximum(picture, 0) + DARK_LEVEL, skin)
     totals, areas = [weighted(lit, skin)], [skin * skin]
@@ -48,7 +49,7 @@ def cancelling(picture: Floats, skin: Floats, fast: Floats, calm: float) -> Floa
             left = halved(left)
         along = cv2.transform(filled_ratio(left, totals[levels], 0), FROM_RGB / limits[:, None])
         room = cv2.merge([np.maximum(_BRIGHT_LEVEL * areas[levels] / (totals[levels][..., 1] + 1e-6), 1)] * 3)
-        correction = cv2.transform(np.minimum(np.maximum(along, -room), room), AXES * limits)
+        correction = cast("Floats", cv2.transform(np.minimum(np.maximum(along, -room), room), AXES * limits))
         for total in reversed(totals[:levels]):
             correction = enlarged(correction, total)
         gain -= correction

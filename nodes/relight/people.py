@@ -53,11 +53,12 @@ class Person:
     def observe(self, time: float, step: Floats) -> None:
         """Pass the face's part of the meter's step to a target that needs it."""
         if isinstance(self.target, Multiple) and (cells := self._part_of(step)).size:
-            self.target.observe(time, cv2.resize(cells, _PATCHES, interpolation=cv2.INTER_AREA).reshape(-1, 3))
+            patches = cv2.resize(cells, _PATCHES, interpolation=cv2.INTER_AREA)
+            self.target.observe(time, np.asarray(patches, np.float32).reshape(-1, 3))
 
     def drift(self, flow: Floats) -> None:
         if (inside := self._part_of(flow)).size:
-            self.outline = self.outline + np.median(inside, axis=(0, 1))
+            self.outline = self.outline + np.median(inside, axis=(0, 1)).astype(np.float32)
 
     def _part_of(self, picture: Floats) -> Floats:
         corners = np.array([self.outline.min(axis=0), self.outline.max(axis=0)])

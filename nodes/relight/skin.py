@@ -23,9 +23,9 @@ _EARS_AND_NECK = np.array([[-1.35, -0.6], [1.35, -0.6], [1.35, 0.4], [0.9, 1.5],
 _BODY = np.array([[-1.3, 0], [1.3, 0], [1.5, 0.9], [3.5, 1.5], [3.5, 9], [-3.5, 9], [-3.5, 1.5], [-1.5, 0.9]])
 
 # How far past the face's own spread of `tones` other skin may lie: ears are redder, and a neck is in shadow.
-_BELOW, _ABOVE = np.float32([0.05, 0.14, 1.1]), np.float32([0.14, 0.13, 0.6])
+_BELOW, _ABOVE = np.array([[0.05, 0.14, 1.1], [0.14, 0.13, 0.6]], np.float32)
 _PALEST = 0.5
-_FLUSHED = np.float32([0.4, 0.06, 0])
+_FLUSHED = np.array([0.4, 0.06, 0], np.float32)
 _SMALL, _WIDE = (cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)) for side in (3, 5))
 
 
@@ -39,12 +39,12 @@ class Palette(NamedTuple):
 def tones(picture: Floats) -> Floats:
     """Logs of red over green, of blue over green, and of green: (rows, columns, 3)."""
     logs = np.log(np.maximum(picture, 0) + DARK_LEVEL)
-    return cast("Floats", cv2.transform(logs, np.float32([[1, -1, 0], [0, -1, 1], [0, 1, 0]])))
+    return cast("Floats", cv2.transform(logs, np.array([[1, -1, 0], [0, -1, 1], [0, 1, 0]], np.float32)))
 
 
 def skin_coloured(colours: Floats) -> Mask:
     """Where `tones` could be anybody's skin, light or dark, under light that is roughly white."""
-    return cast("Mask", cv2.inRange(colours, (0.08, -1.3, np.log(DARK_LEVEL + 15)), (0.8, 0.03, 6.0)))
+    return cast("Mask", cv2.inRange(colours, (0.08, -1.3, float(np.log(DARK_LEVEL + 15))), (0.8, 0.03, 6.0)))
 
 
 def palette(colours: Floats, outline: Floats) -> Palette | None:
@@ -82,7 +82,8 @@ def person_skin(colours: Floats, outline: Floats, own: Palette, seen: bool) -> M
 
 def touching(regions: Mask, seeds: Mask) -> Mask:
     """The connected parts of `regions` that hold a seed."""
-    count, labels = cv2.connectedComponents(regions)
+    count, numbered = cv2.connectedComponents(regions)
+    labels = np.asarray(numbered, np.int32)
     kept = np.zeros(count, np.uint8)
     kept[labels[(seeds & regions) > 0]] = 255
     return kept.take(labels)

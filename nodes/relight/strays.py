@@ -38,7 +38,8 @@ class Strays:
         if time >= self._checked_at + _CHECK_SECONDS and time - self._steps[0][0] >= 1.4:
             self._checked_at = time
             cells = pulsing(np.array([time for time, _ in self._steps]), np.array([step for _, step in self._steps]))
-            alive |= candidates * cv2.resize(cells.view(np.uint8), alive.shape[::-1], interpolation=cv2.INTER_NEAREST)
+            pixels = cv2.resize(cells.view(np.uint8), alive.shape[::-1], interpolation=cv2.INTER_NEAREST)
+            alive = np.maximum(alive, candidates * pixels)
         if alive.any():
             self._alive_at[cv2.dilate(alive, _REACH) > 0] = time
 

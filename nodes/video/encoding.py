@@ -117,7 +117,7 @@ def _picture(frame: Frame, upright: bool, full_chroma: bool) -> av.VideoFrame:
     planes, layout = frame.pixels(), frame.layout
     if full_chroma and layout in ("yuv420p", "yuv422p"):
         # FFmpeg's scaler would stretch the chroma of an odd size by half a sample.
-        chroma = (cv2.resize(plane, None, fx=2, fy=2 if layout == "yuv420p" else 1) for plane in planes[1:])
+        chroma: Any = (cv2.resize(plane, None, fx=2, fy=2 if layout == "yuv420p" else 1) for plane in planes[1:])
         planes, layout = (planes[0], *(plane[: frame.height, : frame.width] for plane in chroma)), "yuv444p"
     if upright and frame.quarter_turns:
         if layout == "yuv422p":

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from rppg_engine.engine import RunError, UsageError
-from rppg_engine.nodes.pulse.extractor import METHODS
+from rppg_engine.nodes.pulse.extractors import METHODS
 from rppg_engine.nodes.simulation.pulses import Rhythm
 from rppg_engine.tools import api
 from rppg_engine.tools.evaluation import relight_measures as measures

@@ -44,8 +44,9 @@ def read_regions(path: Path) -> dict[str, Signal]:
     for frame in frames_of(path):
         end = frame.time
         for face in tracker.process(frame, Tick(time=frame.time)).values():
-            times.append(frame.time)
-            colours.append(_colours(frame, face))
+            if isinstance(face, Face):
+                times.append(frame.time)
+                colours.append(_colours(frame, face))
     grid, regions = np.arange(0, end + 1e-6, 1 / GRID_HZ), {}
     for name, trace in zip(REGIONS, np.reshape(colours, (-1, len(REGIONS), 3)).transpose(1, 2, 0), strict=True):
         seen = np.array(times)[known := np.isfinite(trace[0])]
@@ -58,7 +59,7 @@ def fidelity(original: Path, copy: Path) -> tuple[float, float]:
     """PSNR in dB and SSIM, in RGB, over whole frames spread through two videos."""
     pairs = islice(zip(frames_of(original), frames_of(copy), strict=True), None, None, _FIDELITY_EVERY)
     pictures = ((to_rgb(first).astype(np.float32), to_rgb(second).astype(np.float32)) for first, second in pairs)
-    error, similarity = np.mean([(np.mean((a - b) ** 2), ssim(a, b)) for a, b in pictures], axis=0)
+    error, similarity = np.mean([(float(np.mean((a - b) ** 2)), ssim(a, b)) for a, b in pictures], axis=0)
     return float(10 * np.log10(255**2 / max(error, 1e-5))), float(similarity)
 
 
@@ -142,4 +143,4 @@ def _area(*outlines: NDArray[np.floating]) -> NDArray[np.float32]:
     mask = np.zeros((4 * _SIDE, 4 * _SIDE), np.uint8)
     for outline in outlines:
         cv2.fillPoly(mask, [np.rint(outline * 64 + 24).astype(np.int32)], 255, shift=4)
-    return cv2.resize(mask, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32) / 255
+    return cv2.resize(mask, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32) / np.float32(255)

@@ -115,7 +115,7 @@ def _runs(recording: Recording, tracker: FaceTracker, side: int) -> Iterator[lis
         if not usable or number != known or len(run) == _LONGEST_TAKE_FRAMES:
             yield run
             run, known = [], number
-        if usable and face:
+        if usable and isinstance(face, Face):
             run.append((frame.time, align(frame, face.landmarks, side)))
     yield run
 

@@ -42,7 +42,8 @@ class Sampler:
         """One epoch: every clip, or `limit` of them."""
         places = [(take, start) for take in self.takes for start in take.clip_starts()]
         for index in self.random.permutation(len(places))[:limit]:
-            yield self._cut(*places[index], CLIP_FRAMES)
+            take, start = places[int(index)]
+            yield self._cut(take, start, CLIP_FRAMES)
 
     def mixed_frames(self) -> Tensor:
         """Single frames of many people, half of them masked."""
@@ -64,7 +65,7 @@ class Sampler:
                 beats_hz = np.abs(np.fft.rfft(own)).argmax() * clip.rate_hz / CLIP_FRAMES
                 wave = np.interp(frames * (2 if beats_hz < 1.5 else 0.5), frames, own, period=CLIP_FRAMES)
             case _:
-                wave = self.takes[self.random.integers(len(self.takes))].pulse[:CLIP_FRAMES]
+                wave = self.takes[int(self.random.integers(len(self.takes)))].pulse[:CLIP_FRAMES]
         return self._tensor((wave - wave.mean()) / wave.std() * self.random.uniform(0.4, 1.0))
 
     def _cut(self, take: Take, start: int, frames: int) -> Clip:
