@@ -8,7 +8,6 @@ a PAIR, and the length of the consumer's queue is the credit.
 import struct
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, TypeAlias
 
 import zmq
@@ -23,16 +22,13 @@ Socket: TypeAlias = zmq.Socket[bytes]
 _MORE, _NO_WAIT = int(zmq.SNDMORE), int(zmq.DONTWAIT)
 _CREDIT = struct.Struct("<If")  # Messages consumed, and the lateness with which they were.
 
-
-@cache
-def _context() -> zmq.Context[Socket]:
-    context: zmq.Context[Socket] = zmq.Context()
-    context.set(zmq.MAX_SOCKETS, 1 << 14)
-    return context
+# Made at import: stages that start together could each make their own, and inproc sockets meet only within one.
+_CONTEXT: zmq.Context[Socket] = zmq.Context()
+_CONTEXT.set(zmq.MAX_SOCKETS, 1 << 14)
 
 
 def _socket(kind: int) -> Socket:
-    socket = _context().socket(kind)
+    socket = _CONTEXT.socket(kind)
     socket.linger = socket.sndhwm = socket.rcvhwm = 0
     return socket
 
