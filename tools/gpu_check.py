@@ -18,9 +18,10 @@ if __name__ == "__main__" and find_spec("rppg_engine") is None:
     package = sys.modules["rppg_engine"] = types.ModuleType("rppg_engine")
     package.__path__ = [str(Path(__file__).resolve().parents[1])]
 
+from rppg_engine.nodes.pulse.blend import blend
 from rppg_engine.nodes.pulse.extractors import BLOOD_COLOUR, METHODS
 from rppg_engine.nodes.signal import filters, vmd
-from rppg_engine.nodes.signal.arrays import Array, device_namespace, on_cuda, to_host
+from rppg_engine.nodes.signal.arrays import Array, device_namespace, namespace, on_cuda, to_host
 
 TOLERANCE = 1e-4
 SPEED_UP = 20
@@ -35,6 +36,10 @@ def filter_chain(rgb: Array, motion: Array) -> Array:
     return filters.band_pass(vmd.select_modes(traces, RATE_HZ).traces, RATE_HZ)
 
 
+def blend_step(rgb: Array, motion: Array) -> Array:
+    return blend(rgb, RATE_HZ, namespace(rgb).ones_like(rgb[:, 0, :]), motion, 100 + motion[3:, :])
+
+
 def extractor_step(name: str) -> Step:
     return lambda rgb, motion: METHODS[name](rgb, RATE_HZ)
 
@@ -46,6 +51,7 @@ STEPS: dict[str, Step] = {
     "select_modes": lambda rgb, motion: vmd.select_modes(rgb, RATE_HZ).traces,
     "band_pass": lambda rgb, motion: filters.band_pass(rgb, RATE_HZ),
     "filter chain": filter_chain,
+    "blend": blend_step,
     **{name: extractor_step(name) for name in METHODS},
 }
 
@@ -94,7 +100,7 @@ def check_parity(xp: Array) -> bool:
 def check_speed(xp: Array, batches: list[int]) -> bool:
     print(f"\n{'10 s traces, float32':22}{'batch':>6}{'NumPy ms':>10}{'CuPy ms':>10}{'ratio':>8}")
     holds = True
-    for name in ("filter chain", "pos"):
+    for name in ("filter chain", "blend"):
         for batch in batches:
             rgb, motion = make_input(batch, "float32")
             host = seconds_per_call(STEPS[name], rgb, motion)

@@ -48,15 +48,24 @@ def blend(rgb: Array, rate_hz: float, weight: Array, motion: Array, background: 
     references = _stack_rows(light * (_MOTION_FLOOR / LIGHT_FLOOR), band_pass(motion, rate_hz, *BAND_HZ))
     darkness = suppress_motion(changes[..., 1, :], references, _MOTION_FLOOR)
 
-    # Noise that the patches share is what remains after fusing them, so it is their means that are compared.
-    trust = weight * weight / (local_mean(colour * colour, rate_hz, _POWER_SECONDS) + 1e-7)
+    return colour + (darkness - colour) * _darkness_share(colour, darkness, weight, rate_hz)
+
+
+def _darkness_share(colour: Array, darkness: Array, weight: Array, rate_hz: float) -> Array:
+    """0 to 1 for each patch and moment: high where darkness is about as quiet as colour, and as a pulse."""
+    xp = namespace(colour)
+
+    def power(traces: Array) -> Array:
+        return local_mean(traces * traces, rate_hz, _POWER_SECONDS)
+
+    colour_power = power(colour) + _USUAL_PULSE**2
+    own_excess = 0.5 * power(darkness) / colour_power
+    # What the patches share, as a lamp, does not average out in fusion, so their means are compared too.
+    trust = weight / colour_power
     trust = trust / (xp.sum(trust, axis=-2, keepdims=True) + _FLOOR)
-    colour_power, darkness_power = (
-        local_mean(xp.sum(trust * part, axis=-2, keepdims=True) ** 2, rate_hz, _POWER_SECONDS)
-        for part in (colour, darkness)
-    )
-    excess = _BRIGHTNESS_DISTRUST * darkness_power / (colour_power + _USUAL_PULSE**2)
-    return colour + (darkness - colour) / (1 + excess * excess)
+    mean_colour, mean_darkness = (power(xp.sum(trust * part, axis=-2, keepdims=True)) for part in (colour, darkness))
+    shared_excess = mean_darkness / (xp.minimum(mean_colour, 3 * _USUAL_PULSE**2) + _USUAL_PULSE**2)
+    return 1 / (1 + (_BRIGHTNESS_DISTRUST * xp.maximum(own_excess, shared_excess)) ** 2)
 
 
 def light_change(background: Array) -> Array:

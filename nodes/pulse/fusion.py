@@ -28,11 +28,12 @@ def fuse(traces: Floats, visible: Floats, rate_hz: float) -> Fusion:
     """Weigh each trace (patches, samples), moment by moment, by its visible skin over its own power.
 
     Nearly all of a disturbed patch's power is noise, so this approaches inverse-variance weighting. A moment at
-    which all patches are disturbed counts less than a quiet one.
+    which all patches are disturbed counts less than a quiet one. A trace that is not finite has no weight.
     """
-    passed = band_pass(traces, rate_hz, *BAND_HZ)
+    usable = np.isfinite(traces).all(axis=1, keepdims=True)
+    passed = band_pass(np.where(usable, traces, 0), rate_hz, *BAND_HZ)
     power = local_mean(passed * passed, rate_hz, _NOISE_SECONDS)
-    skin = visible + 1e-9
+    skin = visible * usable + 1e-9
     power += 1e-3 * (skin * power).sum() / skin.sum() + 1e-18
     typical = skin.sum() / (skin / power).sum()
     weights = skin / (power / typical + _NOISE_FLOOR)

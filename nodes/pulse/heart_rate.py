@@ -12,13 +12,12 @@ from rppg_engine.engine import Node, RunError, Tick
 from rppg_engine.nodes.pulse.fusion import fuse
 from rppg_engine.nodes.pulse.payloads import HeartRate, Pulse
 from rppg_engine.nodes.pulse.quality import objection, weigh
-from rppg_engine.nodes.pulse.spectrum import Spectrum, nearest_bin
+from rppg_engine.nodes.pulse.spectrum import BPM_RANGE, Spectrum, nearest_bin
 from rppg_engine.nodes.pulse.tracking import Lock, PeakTracker
 from rppg_engine.nodes.pulse.witnesses import question
 from rppg_engine.nodes.signal.arrays import to_host
 from rppg_engine.nodes.signal.payloads import Window
 
-BPM_RANGE = (39.0, 210.0)
 _LOCK_LOG_ODDS = 3.6
 _SURE = 0.9
 _ARRAYS = ("rgb", "weight", "motion", "background")
@@ -56,8 +55,9 @@ class HeartRateEstimator(Node):
 
         witnesses = question(window, fusion, spectrum, peak)
         own_odds = weigh(fusion, spectrum, peak, witnesses).log_odds()
-        quality = 1 / (1 + math.exp(min(-own_odds - _LOCK_LOG_ODDS * self._lock.strength(bpm, tick.time), 50)))
-        status = _beyond_reach(spectrum, peak, window.capture_hz) or objection(spectrum, peak, witnesses)
+        lock = self._lock.strength(bpm, tick.time)
+        quality = 1 / (1 + math.exp(min(-own_odds - _LOCK_LOG_ODDS * lock, 50)))
+        status = _beyond_reach(spectrum, peak, window.capture_hz) or objection(spectrum, peak, witnesses, lock > 0.5)
         if status:
             # A cause is named only for a line that would have passed. Any other is noise, whatever its rate.
             named = quality > 0.5 or status == "low_frame_rate"
@@ -70,11 +70,11 @@ class HeartRateEstimator(Node):
 
 
 def _traces(pulse: Pulse, window: Window) -> NDArray[np.float32]:
-    """Finite traces: one a patch, or a single one from an extractor that fuses for itself."""
+    """One trace a patch, or a single one from an extractor that fuses for itself."""
     traces, shape = np.atleast_2d(to_host(pulse.traces)), window.weight.shape
     if traces.shape not in (shape, (1, shape[1])):
-        raise RunError(f"the pulse has shape {traces.shape}, and its window needs {shape} or (1, {shape[1]})")
-    return np.where(np.isfinite(traces).all(axis=1, keepdims=True), traces, 0).astype(np.float32, copy=False)
+        raise RunError(f"the extractor gave {traces.shape}; the window needs {shape}, or one trace of that length")
+    return traces.astype(np.float32, copy=False)
 
 
 def _beyond_reach(spectrum: Spectrum, peak: int, capture_hz: float) -> str | None:

@@ -11,10 +11,10 @@ from rppg_engine.nodes.pulse.spectrum import BPM, Spectrum, nearest_bin
 from rppg_engine.nodes.pulse.witnesses import Line, Witnesses
 
 _LINE = 3.0  # the contrast from which a trace has a line of its own at the rate
-_STEADY_MOTION, _VISIBLE_MOTION = 5.0, 0.003  # contrast, and RMS above the nod that each beat gives the head
+_STEADY, _VISIBLE = 5.0, 0.003  # a contrast, and an RMS above that of the nod which each beat gives the head
 _BLOOD_REDNESS = 0.25  # of the darkness. Blood has about 0.55, and no white lamp more than 0.15
 _FAINTEST_PULSE = 1e-4  # RMS, relative to the level, as are the next two
-_COLOURLESS_PULSE = (5e-4, 4e-3)  # codecs leave fainter rhythms, and lamps stronger ones
+_COLOURLESS_PULSE = (6e-4, 3.2e-3)  # codecs leave fainter rhythms, and lamps stronger ones
 _FEW_PATCHES = 6
 
 
@@ -30,15 +30,13 @@ class Evidence(NamedTuple):
     redness: float
     flush: float
     """With `redness`: how clearly the skin's colour follows the line, as blood would make it."""
-    swinging: float
-    """1 where the head swings at half the rate."""
     prominence: float
     """As `peak`, for the clearer of two harmonics, and against the worse of flat noise and drifting light."""
 
     def log_odds(self) -> float:
         """Weights rounded from a regression on rendered clips of the tuning people, with and without a pulse."""
         line = 1.3 * self.peak + 0.7 * self.contrast + 0.9 * self.agreement
-        fitted = line + 0.8 * self.redness + 0.9 * self.flush - 1.5 * self.swinging - 11.5
+        fitted = line + 0.8 * self.redness + 0.9 * self.flush - 11.5
         # Noise that all patches share agrees with itself and can be red, so the line must also stand on its own.
         return min(fitted, 2.5 * self.prominence - 4.3)
 
@@ -58,7 +56,6 @@ def weigh(fusion: Fusion, spectrum: Spectrum, peak: int, witnesses: Witnesses) -
         agreement=agreement,
         redness=min(max(witnesses.redness.support, -1.0), 4.0),
         flush=min(max(witnesses.flush.support, -2.0), 3.0),
-        swinging=float(_swings(witnesses.half_rate_motion)),
         prominence=max(_prominence(spectrum, line, others) for line in (peak, nearest_bin(2 * spectrum.rate(peak)))),
     )
 
@@ -69,31 +66,41 @@ def _prominence(spectrum: Spectrum, line: int, others: NDArray[np.bool_]) -> flo
     return math.log(min(flat, whitened[line] / whitened[others & (np.abs(BPM - BPM[line]) <= 60)].mean()))
 
 
-def objection(spectrum: Spectrum, peak: int, witnesses: Witnesses) -> str | None:
-    """The status for a line that is something other than a pulse, however clean it is."""
-    redness, flush, darkness, light, motion, _ = witnesses
+def objection(spectrum: Spectrum, peak: int, witnesses: Witnesses, vouched: bool) -> str | None:
+    """The status for a line that is something other than a pulse, however clean it is.
+
+    A line that is `vouched` for by an earlier sure reading need not prove its colour again.
+    """
+    redness, flush, darkness, light, motion, slower = witnesses
     size = math.sqrt(spectrum.power[peak])
+    darkens = darkness.contrast > _LINE
+    reddens = redness.support > 1.5 and (not darkens or redness.amplitude.real > _BLOOD_REDNESS * darkness.size)
     if _swings(motion):
         return "motion"
-    if size < _FAINTEST_PULSE:
-        return "low_quality"
+    # The line may be the harmonic of a disturbance at half its rate, or of a pulse that was removed along with it.
+    if (
+        slower
+        and _swings(slower.motion)
+        and (not reddens or slower.redness.size > max(redness.size, _LINE * slower.redness.noise))
+    ):
+        return "motion"
+    if slower and light and _swings(slower.light):
+        return "flicker"
+    if not reddens and light and light.contrast > _LINE and light.size > 0.5 * size:
+        return "flicker"
     if redness.support > 2 and darkness.amplitude.real + 3 * darkness.noise < 0.3 * redness.amplitude.real:
         return "low_quality"  # blood darkens the skin as it reddens it
-    darkens = darkness.contrast > _LINE
-    if redness.support > 1.5 and (not darkens or redness.amplitude.real > _BLOOD_REDNESS * darkness.size):
-        return None
+    if reddens or not darkens:
+        return None if size > _FAINTEST_PULSE else "low_quality"
 
-    if light and light.contrast > _LINE and light.size > 0.5 * size:
-        return "flicker"
-    if not darkens:
-        return None
     # The line is in brightness alone: a pulse in grey or compressed video, or a lamp. Only a steady background can
     # speak for the pulse, and then only if the colour does not dim along and no other line competes.
     dims = flush.amplitude.real + 2 * flush.noise < -0.1 * darkness.size
-    rivalled = np.max(spectrum.power[~spectrum.harmonics(BPM[peak])]) > 0.4 * spectrum.power[peak]
-    plausible = size > _COLOURLESS_PULSE[0] and darkness.size < _COLOURLESS_PULSE[1]
-    return None if light and plausible and not dims and not rivalled else "low_quality"
+    rivalled = spectrum.power[~spectrum.harmonics(BPM[peak])].max() > 0.4 * spectrum.power[peak]
+    if dims or darkness.size > _COLOURLESS_PULSE[1]:
+        return "low_quality"
+    return None if vouched or (light and darkness.size > _COLOURLESS_PULSE[0] and not rivalled) else "low_quality"
 
 
-def _swings(motion: Line) -> bool:
-    return motion.contrast > _STEADY_MOTION and motion.size > _VISIBLE_MOTION
+def _swings(reference: Line) -> bool:
+    return reference.contrast > _STEADY and reference.size > _VISIBLE

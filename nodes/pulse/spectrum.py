@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 
 Powers = NDArray[np.float64]
 
+BPM_RANGE = (39.0, 210.0)
+"""The rates that are reported."""
 BPM = np.arange(30.0, 241.0)
-"""The rate of each bin. It reaches beyond the rates that are reported, so that a line outside them is seen as such."""
+"""The rate of each bin. It reaches further, so that a line outside the range is seen as such."""
 
 _TAPERED_SHARE = 0.2
 

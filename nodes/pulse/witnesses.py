@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rppg_engine.nodes.pulse.blend import LIGHT_FLOOR, away_from_jumps, integrate, light_change
 from rppg_engine.nodes.pulse.fusion import Fusion
-from rppg_engine.nodes.pulse.spectrum import BPM, Spectrum, nearest_bin
+from rppg_engine.nodes.pulse.spectrum import BPM, BPM_RANGE, Spectrum, nearest_bin
 from rppg_engine.nodes.signal.arrays import mean
 from rppg_engine.nodes.signal.filters import suppress_motion
 from rppg_engine.nodes.signal.payloads import Window
@@ -40,6 +40,14 @@ class Line(NamedTuple):
         return self.amplitude.real / self.noise
 
 
+class Slower(NamedTuple):
+    """At half the rate."""
+
+    redness: Line
+    light: Line
+    motion: Line
+
+
 class Witnesses(NamedTuple):
     redness: Line
     flush: Line
@@ -49,8 +57,8 @@ class Witnesses(NamedTuple):
     """None where no background is in view."""
     motion: Line
     """The head's most rhythmic coordinate."""
-    half_rate_motion: Line
-    """The same at half the rate: shading and blur repeat twice in each swing."""
+    slower: Slower | None
+    """None where half the rate is too slow for a heart."""
 
 
 def question(window: Window, fusion: Fusion, spectrum: Spectrum, peak: int) -> Witnesses:
@@ -66,12 +74,12 @@ def question(window: Window, fusion: Fusion, spectrum: Spectrum, peak: int) -> W
     traces[:2] = suppress_motion(traces[:2], traces[2:3], _SHADING_FLOOR)
     amplitudes = spectrum.of(traces.astype(np.float32, copy=False), peak)
     lines = _lines(amplitudes, spectrum, peak)
-    return Witnesses(
-        *lines[:3],
-        light=_clearest(lines[3:6]) if light.any() else None,
-        motion=_clearest(lines[6:]),
-        half_rate_motion=_clearest(_lines(amplitudes[6:], spectrum, nearest_bin(BPM[peak] / 2))),
-    )
+    slower = None
+    if BPM[peak] / 2 >= BPM_RANGE[0]:
+        half = _lines(amplitudes, spectrum, nearest_bin(BPM[peak] / 2))
+        slower = Slower(half[0], _clearest(half[3:6]), _clearest(half[6:]))
+    lit = _clearest(lines[3:6]) if light.any() else None
+    return Witnesses(lines[0], lines[1], lines[2], lit, _clearest(lines[6:]), slower)
 
 
 def _lines(amplitudes: NDArray[np.complex64], spectrum: Spectrum, peak: int) -> list[Line]:
