@@ -16,9 +16,8 @@ from rppg_engine.nodes.signal.filters import (
 )
 
 BAND_HZ = (0.5, 4.0)
-_STEP_SIZE = 6.0  # times the mean change between samples
-_STEP_FLOOR = 5e-4
-LIGHT_FLOOR = 6e-4  # a background steadier than this may hold only noise, or the pulse of an ear
+LIGHT_FLOOR = 6e-4  # RMS. A background steadier than this may hold only noise, or the pulse of an ear
+_STEP_SIZE, _STEP_FLOOR = 6.0, 5e-4  # a jump is this many times the mean change between samples, plus this
 _MOTION_FLOOR = 5e-3
 _SEGMENT_SECONDS = 8.0
 _POWER_SECONDS = 6.0
@@ -85,6 +84,7 @@ def _colour_axes() -> NDArray[np.float64]:
 
 
 def _stack_rows(upper: Array, lower: Array) -> Array:
+    """`concat` along the rows, which CuPy 13 lacks under that name."""
     rows = [part[..., row, :] for part in (upper, lower) for row in range(part.shape[-2])]
     return namespace(upper).stack(rows, axis=-2)
 
@@ -109,7 +109,7 @@ def _neighbours(count: int) -> NDArray[np.float64]:
 def _integrating_band_pass(samples: int, rate_hz: float) -> NDArray[np.float64]:
     """(samples - 1, samples): sums differences up again, and band-passes the result."""
     ramps = np.triu(np.ones((samples - 1, samples)), k=1)
-    return (ramps - ramps.mean(axis=1, keepdims=True)) @ band_pass_matrix(samples, rate_hz, *BAND_HZ, 4.0)
+    return np.asarray((ramps - mean(ramps)) @ band_pass_matrix(samples, rate_hz, *BAND_HZ, 4.0))
 
 
 def _without_leaks(redness: Array, darkness: Array, warmth: Array, rate_hz: float) -> Array:
@@ -127,9 +127,8 @@ def _without_leaks(redness: Array, darkness: Array, warmth: Array, rate_hz: floa
         d, w = dd + left / _BRIGHTNESS_LEAK**2 + _FLOOR, ww + left / _WARMTH_LEAK**2 + _FLOOR
         by_warmth = (rw - dw * rd / d) / xp.maximum(w - dw * dw / d, 1e-5 * w)
         by_darkness = (rd - dw * by_warmth) / d
-        explained = by_darkness * (2 * rd - by_darkness * dd - 2 * by_warmth * dw) + by_warmth * (
-            2 * rw - by_warmth * ww
-        )
+        explained = by_darkness * (2 * rd - by_darkness * dd - 2 * by_warmth * dw)
+        explained = explained + by_warmth * (2 * rw - by_warmth * ww)
         left = xp.maximum(rr - explained, 0.0)
     spread = transpose(tapers)
     return redness - transform(by_darkness, spread) * darkness - transform(by_warmth, spread) * warmth

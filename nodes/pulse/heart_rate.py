@@ -1,7 +1,6 @@
 """The node that reads a heart rate, or says why there is none."""
 
 import math
-from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -20,7 +19,6 @@ from rppg_engine.nodes.signal.payloads import Window
 
 _LOCK_LOG_ODDS = 3.6
 _SURE = 0.9
-_ARRAYS = ("rgb", "weight", "motion", "background")
 _NO_TICK = Tick()
 
 
@@ -47,7 +45,8 @@ class HeartRateEstimator(Node):
         if not self.track:
             self.reset()
         elapsed, self._time = min(tick.time - self._time, 60.0), tick.time
-        window = replace(window, **{name: to_host(getattr(window, name)) for name in _ARRAYS})
+        rgb, weight, motion, background = map(to_host, (window.rgb, window.weight, window.motion, window.background))
+        window = Window(rgb, weight, motion, background, window.rate_hz, window.capture_hz)
         fusion = fuse(_traces(pulse, window), window.weight, window.rate_hz)
         spectrum = Spectrum(fusion.waveform, window.rate_hz)
         peak = self._tracker.pick(spectrum, elapsed)

@@ -11,7 +11,7 @@ class Pulse(Payload):
     """An extractor's output on its window's time grid, blood volume up."""
 
     traces: Array
-    """(patches, samples)"""
+    """(patches, samples), or one fused trace. In relative change of the colour levels, or any larger unit."""
 
 
 class HeartRate(Payload):
@@ -22,11 +22,11 @@ class HeartRate(Payload):
     status: str
     """`ok`, or why there is no rate."""
     quality: float
-    """0 to 1."""
+    """0 to 1: the estimated chance that `candidate_bpm` is within 5 bpm."""
     candidate_bpm: float
     """The best guess even when it is withheld. For evaluation only: it is never shown as a reading."""
     waveform: NDArray[np.float32]
-    """(samples,): the fused pulse, blood volume up, ending at the tick's time."""
+    """(samples,): the fused pulse, blood volume up, ending one sample before the tick's time."""
     rate_hz: float
 
 

@@ -78,14 +78,12 @@ def objection(spectrum: Spectrum, peak: int, witnesses: Witnesses, vouched: bool
     if _swings(motion):
         return "motion"
     # The line may be the harmonic of a disturbance at half its rate, or of a pulse that was removed along with it.
-    if (
-        slower
-        and _swings(slower.motion)
-        and (not reddens or slower.redness.size > max(redness.size, _LINE * slower.redness.noise))
-    ):
-        return "motion"
-    if slower and light and _swings(slower.light):
-        return "flicker"
+    if slower:
+        redder_there = slower.redness.contrast > _LINE and slower.redness.size > redness.size
+        if _swings(slower.motion) and (redder_there or not reddens):
+            return "motion"
+        if _swings(slower.light):
+            return "flicker"
     if not reddens and light and light.contrast > _LINE and light.size > 0.5 * size:
         return "flicker"
     if redness.support > 2 and darkness.amplitude.real + 3 * darkness.noise < 0.3 * redness.amplitude.real:

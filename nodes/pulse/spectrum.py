@@ -76,4 +76,4 @@ def _fourier_basis(samples: int, rate_hz: float) -> NDArray[np.float32]:
     place = (np.arange(samples) + 0.5) / samples
     taper = np.sin(np.pi / 2 * np.minimum(np.minimum(place, 1 - place) / (_TAPERED_SHARE / 2), 1)) ** 2
     waves = np.exp(-2j * np.pi * np.outer(np.arange(samples) / rate_hz, BPM / 60))
-    return (waves * (np.sqrt(2) * taper / taper.sum())[:, None]).astype(np.complex64).view(np.float32)
+    return np.asarray(waves * (np.sqrt(2) * taper / taper.sum())[:, None], np.complex64).view(np.float32)
