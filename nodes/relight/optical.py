@@ -33,8 +33,7 @@ def cancelling(picture: Floats, skin: Floats, fast: Floats, calm: float) -> Floa
     """The change to a thumbnail that takes its `fast` part out of `skin` (rows, columns; 0 to 1).
 
     Each round measures the edited thumbnail as the meter would, and corrects what is left. `calm`, up to 1,
-    scales the room for brightness and for detail: a turning head fills any room, and a pulse is still caught by
-    its colour over wider areas.
+    scales the limits: a turning head fills any room with its own changes of colour, and that would show as a tint.
     """
     lit = weighted(np.maximum(picture, 0) + DARK_LEVEL, skin)
     totals, areas = [weighted(lit, skin)], [skin * skin]
@@ -43,7 +42,7 @@ def cancelling(picture: Floats, skin: Floats, fast: Floats, calm: float) -> Floa
         areas.append(halved(areas[-1]))
     gain = np.zeros_like(fast)
     for levels, widest in ROUNDS:
-        limits = np.multiply(widest, (calm if levels < 2 else 1, calm, 1), dtype=np.float32)
+        limits = np.multiply(widest, calm, dtype=np.float32)
         left = (fast + weighted(gain, skin)) * totals[0]
         for _ in range(levels):
             left = halved(left)

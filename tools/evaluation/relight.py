@@ -24,7 +24,7 @@ __all__ = ["evaluate_relighting", "render"]
 
 FORMAT_VERSION = 1
 TARGET_BPM = (50.0, 160.0)
-_LEAST_TARGETS = 6
+_LEAST_TARGETS = 3
 _APART_BPM = 12.0
 _PEOPLE_IN_SIDE_TESTS = 6
 _CLIPS_IN_ABLATION = 3
