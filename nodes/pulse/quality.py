@@ -13,6 +13,7 @@ from rppg_engine.nodes.pulse.witnesses import Line, Witnesses
 _LINE = 3.0  # the contrast from which a trace has a line of its own at the rate
 _STEADY, _VISIBLE = 5.0, 0.003  # a contrast, and an RMS above that of the nod which each beat gives the head
 _BLOOD_REDNESS = 0.25  # of the darkness. Blood has about 0.55, and no white lamp more than 0.15
+_BLOOD_FLUSH = 0.08  # of the darkness. Blood has about 0.5, of which a codec may leave a fifth
 _FAINTEST_PULSE = 1e-4  # RMS, relative to the level, as are the next two
 _COLOURLESS_PULSE = (6e-4, 3.2e-3)  # codecs leave fainter rhythms, and lamps stronger ones
 _FEW_PATCHES = 6
@@ -74,15 +75,16 @@ def objection(spectrum: Spectrum, peak: int, witnesses: Witnesses, vouched: bool
     redness, flush, darkness, light, motion, slower = witnesses
     size = math.sqrt(spectrum.power[peak])
     darkens = darkness.contrast > _LINE
-    reddens = redness.support > 1.5 and (not darkens or redness.amplitude.real > _BLOOD_REDNESS * darkness.size)
+    flushes = flush.support > 2 and flush.amplitude.real > _BLOOD_FLUSH * darkness.size
+    least_redness = (_BLOOD_REDNESS / 2 if flushes else _BLOOD_REDNESS) * darkness.size
+    reddens = redness.support > 1.5 and (not darkens or redness.amplitude.real > least_redness)
     if _swings(motion):
         return "motion"
     # The line may be the harmonic of a disturbance at half its rate, or of a pulse that was removed along with it.
     if slower:
-        redder_there = slower.redness.contrast > _LINE and slower.redness.size > redness.size
-        if _swings(slower.motion) and (redder_there or not reddens):
+        if _swings(slower.motion) and (not reddens or _outweighs(slower.redness, redness)):
             return "motion"
-        if _swings(slower.light):
+        if _swings(slower.light) and (not reddens or _outweighs(slower.raw_redness, redness)):
             return "flicker"
     if not reddens and light and light.contrast > _LINE and light.size > 0.5 * size:
         return "flicker"
@@ -98,6 +100,10 @@ def objection(spectrum: Spectrum, peak: int, witnesses: Witnesses, vouched: bool
     if dims or darkness.size > _COLOURLESS_PULSE[1]:
         return "low_quality"
     return None if vouched or (light and darkness.size > _COLOURLESS_PULSE[0] and not rivalled) else "low_quality"
+
+
+def _outweighs(line: Line, other: Line) -> bool:
+    return line.contrast > _LINE and line.size > other.size
 
 
 def _swings(reference: Line) -> bool:

@@ -16,6 +16,7 @@ from rppg_engine.nodes.signal.payloads import Window
 
 # Redness is zero for any lamp from warm to cold, whose green lies between its red and its blue.
 _REDNESS, _DARKNESS = (0.6, -1.0, 0.4), (-0.3, -0.6, -0.1)
+_LIGHT, _MOTION = slice(3, 6), slice(6, 12)  # the rows that follow the three colours
 _SHADING_FLOOR = 0.01  # RMS. Darkness that changes this much is shading or a lamp, and leaks into the colours
 
 
@@ -44,6 +45,8 @@ class Slower(NamedTuple):
     """At half the rate."""
 
     redness: Line
+    raw_redness: Line
+    """Before the light was taken out, which also takes a pulse that keeps step with it."""
     light: Line
     motion: Line
 
@@ -70,16 +73,17 @@ def question(window: Window, fusion: Fusion, spectrum: Spectrum, peak: int) -> W
     red, green, _ = fusion.weights.sum(axis=1) @ level[..., 0]
     axes = np.array([_REDNESS, (red / green, -1, 0), _DARKNESS], np.float32)
     traces = integrate(np.concatenate([axes @ steps * keep, light, np.diff(window.motion)]), window.rate_hz)
-    traces[:3] = suppress_motion(traces[:3], traces[3:6], LIGHT_FLOOR)
-    traces[:2] = suppress_motion(traces[:2], traces[2:3], _SHADING_FLOOR)
-    amplitudes = spectrum.of(traces.astype(np.float32, copy=False), peak)
-    lines = _lines(amplitudes, spectrum, peak)
+    colours = suppress_motion(traces[:3], traces[_LIGHT], LIGHT_FLOOR)
+    colours[:2] = suppress_motion(colours[:2], colours[2:], _SHADING_FLOOR)
+    amplitudes = spectrum.of(np.concatenate([traces, colours], dtype=np.float32), peak)
+
     slower = None
     if BPM[peak] / 2 >= BPM_RANGE[0]:
-        half = _lines(amplitudes, spectrum, nearest_bin(BPM[peak] / 2))
-        slower = Slower(half[0], _clearest(half[3:6]), _clearest(half[6:]))
-    lit = _clearest(lines[3:6]) if light.any() else None
-    return Witnesses(lines[0], lines[1], lines[2], lit, _clearest(lines[6:]), slower)
+        *raw, redness, _, _ = _lines(amplitudes, spectrum, nearest_bin(BPM[peak] / 2))
+        slower = Slower(redness, raw[0], _clearest(raw[_LIGHT]), _clearest(raw[_MOTION]))
+    *raw, redness, flush, darkness = _lines(amplitudes, spectrum, peak)
+    lit = _clearest(raw[_LIGHT]) if light.any() else None
+    return Witnesses(redness, flush, darkness, lit, _clearest(raw[_MOTION]), slower)
 
 
 def _lines(amplitudes: NDArray[np.complex64], spectrum: Spectrum, peak: int) -> list[Line]:

@@ -172,3 +172,19 @@ def test_a_lock_vouches_only_for_a_near_rate_and_fades():
     assert lock.strength(71, 11) > 0.9
     assert lock.strength(80, 11) == 0
     assert lock.strength(71, 70) < 0.05
+
+
+def test_a_strong_pulse_whose_colour_a_codec_has_weakened():
+    rgb = skin(wave(TIMES, 80), strength=0.01, noise=0.05)
+    luma = rgb @ np.array([0.299, 0.587, 0.114])
+    chroma = rgb - luma[..., None]
+    coded = luma[..., None] + 0.25 * chroma + 0.75 * chroma.mean(axis=0)
+    assert reading(coded).bpm == pytest.approx(80, abs=0.3)
+
+
+@pytest.mark.parametrize("noise", [0.05, 0.6])
+def test_a_lamp_at_the_pulses_rate_does_not_double_it_and_one_at_half_does_not_hide_it(noise):
+    light = lamp(66)
+    same, double = (skin(wave(TIMES, bpm, 0.6), noise=noise) * light[:, None] for bpm in (66, 132))
+    assert reading(same, background=WALL * light).bpm in (None, pytest.approx(66, abs=1))
+    assert reading(double, background=WALL * light).bpm == pytest.approx(132, abs=1)
