@@ -1,6 +1,5 @@
 """The `relight` node."""
 
-import hashlib
 import logging
 import math
 from collections.abc import Callable, Iterator
@@ -75,9 +74,7 @@ class Relight(Buffered):
     def process(self, frame: Frame | Skip, face: Keyed[Face | Skip] | Skip, tick: Tick) -> Iterator[Frame]:
         if isinstance(frame, Frame):
             if self._relighter is None:
-                # The same file gives the same output, yet nobody without the original can foresee the target.
-                self._random = np.random.default_rng(list(hashlib.sha256(frame.pixels()[0].tobytes()).digest()))
-                self._relighter = Relighter(frame, self._options, self._random)
+                self._relighter = Relighter(frame, self._options)
             tracks = {} if isinstance(face, Skip) else face
             landmarks = {track: found.landmarks for track, found in tracks.items() if isinstance(found, Face)}
             self._relighter.take(replace(frame, time=tick.time, comment=COMMENT), landmarks)
@@ -104,10 +101,10 @@ class Relight(Buffered):
             self._warned.add(counter)
             log.warning("relight: %s", warning)
 
-    def _new_target(self) -> targets.Target:
+    def _new_target(self, random: np.random.Generator) -> targets.Target:
         if self.factor:
             return targets.Multiple(self.factor)
-        return self._shared_target or targets.wandering(self._random)
+        return self._shared_target or targets.wandering(random)
 
     def _neural_tracks(self) -> "Callable[[], NeuralTrack] | None":
         if self.method != "neural":

@@ -11,6 +11,7 @@ import numpy as np
 from rppg_engine.nodes.relight import skin
 from rppg_engine.nodes.relight.skin import Mask, Palette
 from rppg_engine.nodes.relight.targets import Multiple, Target
+from rppg_engine.nodes.relight.thumbnail import seeded_by
 from rppg_engine.nodes.video.sampling import Floats
 
 _REMEMBERED_SECONDS = 5.0
@@ -67,7 +68,7 @@ class Person:
 
 
 class People:
-    def __init__(self, new_target: Callable[[], Target]) -> None:
+    def __init__(self, new_target: Callable[[np.random.Generator], Target]) -> None:
         self._new_target = new_target
         self.present: list[Person] = []
 
@@ -82,8 +83,9 @@ class People:
             if (palette := skin.palette(colours, outline)) is None:
                 continue
             known = next((person for person in self.present if person.track == track), None)
-            person = known or self._lost_near(outline) or Person(self._new_target(), outline, palette, time)
-            if person not in self.present:
+            if (person := known or self._lost_near(outline)) is None:
+                # The outline goes into the seed so that two people in one frame get different targets.
+                person = Person(self._new_target(seeded_by(np.append(colours, outline))), outline, palette, time)
                 self.present.append(person)
             if not known:
                 found.append(person)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class Options(NamedTuple):
-    new_target: Callable[[], Target]
+    new_target: Callable[[np.random.Generator], Target]
     strength: float
     delay: float
     masked: bool
@@ -50,14 +50,14 @@ class Relit(NamedTuple):
 
 
 class Relighter:
-    def __init__(self, first: Frame, options: Options, random: np.random.Generator) -> None:
-        self._options, self._random = options, random
+    def __init__(self, first: Frame, options: Options) -> None:
+        self._options, self._dither = options, np.random.default_rng(0)
         picture = thumbnail(first)
         self._motion = Motion(picture)
         self._traces = Traces(options.delay)
         self._people = People(options.new_target)
         self._strays = Strays(picture.shape)
-        self._cover = Cover(random)
+        self._cover = Cover()
         self._neural: dict[int, NeuralTrack] = {}
         self._held: deque[Held] = deque()
 
@@ -89,7 +89,7 @@ class Relighter:
         """Edit the frames that have waited out the delay at media time `now`."""
         while self._held and self._held[0].frame.time + self._options.delay <= now + 1e-3:
             held = self._held.popleft()
-            yield Relit(edited(held.frame, self._change(held), self._random), not held.masks)
+            yield Relit(edited(held.frame, self._change(held), self._dither), not held.masks)
 
     def _look_back(self, person: Person) -> None:
         """A face is in view for a while before the tracker finds it."""
@@ -118,7 +118,7 @@ class Relighter:
         # The pulse is strongest in the faces, and the rest of the mask would dilute it.
         faces = skin.polygons(picture, *(person.outline for person in held.masks)) if held.masks else everything > 0.5
         found = np.array(cv2.mean(fast, faces.view(np.uint8))[:3], np.float32)
-        return change + optical.tinting(picture, everything, self._cover(time, found))
+        return change + optical.tinting(picture, everything, self._cover(time, found, picture))
 
     def _shares(self, held: Held, everything: Floats) -> Iterator[tuple[Person, Floats]]:
         """Each person's part of the skin. Where two masks overlap, the nearer face has it."""

@@ -3,6 +3,7 @@
 A thumbnail is float RGB, 0 to 255, (rows, columns, 3), turned as the frame is stored.
 """
 
+import hashlib
 from dataclasses import replace
 from typing import cast
 
@@ -43,6 +44,11 @@ def to_thumbnail(frame: Frame) -> Placement:
     placement = to_stored(frame) / step
     placement[:, 2] += 0.5 / step - 0.5
     return placement
+
+
+def seeded_by(picture: Floats) -> np.random.Generator:
+    """Randomness that is the same in every run on a file, yet that nobody without the original can work out."""
+    return np.random.default_rng(list(hashlib.sha256(picture.tobytes()).digest()))
 
 
 def edited(frame: Frame, change: Floats, random: np.random.Generator) -> Frame:
