@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from rppg_engine.engine import UsageError
 from rppg_engine.nodes.simulation.clip import TRUTH_VERSION, truth_path
 from rppg_engine.nodes.tables import Row, read_table, read_waveform
+from rppg_engine.training.datasets.labels import label
 from rppg_engine.training.datasets.reference import Reference
 
 _BESIDE = (".truth.json", ".ppg.csv")
@@ -108,13 +109,12 @@ def _manifest_row(row: Row) -> Clip:
     else:
         raise row.error(f"the rate is {bpm:g} bpm; give 20 to 300, or 0 for no pulse")
     tone = row.optional_number("skin_tone")
+    groups = [column for column in row.table.columns if column not in _NOT_GROUPS and row.get(column)]
     return replace(
         clip,
         name=row.text("video").replace("\\", "/").removeprefix("./"),
-        person=row.get("person") or clip.person,
-        groups={
-            column: row.get(column) for column in row.table.columns if column not in _NOT_GROUPS and row.get(column)
-        },
+        person=label(row.get("person")) or clip.person,
+        groups={column: label(row.get(column)) for column in groups},
         skin_tone=clip.skin_tone if tone is None else tone,
         rendered=clip.rendered or truth_path(video).exists(),
     )

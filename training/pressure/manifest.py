@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from rppg_engine.nodes.pressure.observation import SECONDS
 from rppg_engine.nodes.pressure.prior import STATES, State
 from rppg_engine.nodes.tables import Row, Table, TableError, column_name, read_table
+from rppg_engine.training.datasets.labels import label
 
 FILE_NAME = "manifest.csv"
 _PERSON = ("person", "subject", "participant")
@@ -120,7 +121,7 @@ def _recording(row: Row, needs_person: bool) -> Recording:
         if cause := implausible(*reference):
             raise row.error(cause)
     # "Anna" and "anna" on two sides of a split would be leakage.
-    person = (row.text("person") if needs_person else row.get(_column(table, _PERSON))).casefold()
+    person = label(row.text("person") if needs_person else row.get(_column(table, _PERSON)))
     return Recording(f"{table.path}, line {row.line}", person, row.file("video"), reference, _STATES[state])
 
 

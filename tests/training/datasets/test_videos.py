@@ -83,3 +83,13 @@ def test_an_unknown_layout_is_refused(tmp_path):
     write(tmp_path / "a.mp4")
     with pytest.raises(UsageError, match="found no manifest"):
         load_clips(tmp_path)
+
+
+def test_a_person_or_a_group_typed_in_two_ways_stays_one(tmp_path):
+    for name in ("a.mp4", "b.mp4"):
+        write(tmp_path / name)
+    (tmp_path / "list.csv").write_text(
+        "video,hr_bpm,person,room\na.mp4,70,Zo\u00eb,Lab 1\nb.mp4,70,ZOE\u0308,lab  1\n", encoding="utf-8"
+    )
+    a, b = load_clips(tmp_path / "list.csv")
+    assert (a.person, a.groups) == (b.person, b.groups) == ("zo\u00eb", {"room": "lab 1"})

@@ -78,3 +78,8 @@ def test_a_monitors_odd_artefact_is_dropped(read):
     lines = "".join(f"{t},0,0\n" if t == 5 else f"{t},120,80\n" for t in range(20))
     (recording,) = read("person,video,bp_file\nanna,a.mp4,bp.csv\n", f"t,sbp,dbp\n{lines}")
     np.testing.assert_array_equal(recording.pressure([5]), [[120, 80]])
+
+
+def test_one_person_typed_in_two_ways_stays_one_person(read):
+    first, second = read("person,video,sbp,dbp\nJos\u00e9 Paz,a.mp4,120,80\nJOSE\u0301 \u00a0paz,b c.mp4,121,79\n")
+    assert first.person == second.person
