@@ -19,7 +19,7 @@ def train_relight(
     seed: Annotated[int, typer.Option(min=0, max=2**31)] = 0,
     device: Annotated[Literal["cpu", "cuda"], typer.Option(help="Where the networks train.")] = "cpu",
 ) -> None:
-    """Train the neural relighter. OUTPUT appears at the end; until then each epoch is saved as NAME.partial.npz."""
+    """Train the neural relighter. If it is stopped, the same command carries on from NAME.checkpoint."""
     from rppg_engine.engine import RunError, UsageError
 
     try:
@@ -27,7 +27,9 @@ def train_relight(
     except ModuleNotFoundError:
         raise RunError("training needs torch: install rppg-engine[train]") from None
     from rppg_engine.nodes.relight.network import REDUCTION, RePPG, torch_device
+    from rppg_engine.training.pressure.checkpoints import fingerprint
     from rppg_engine.training.relight import footage, train
+    from rppg_engine.training.relight.checkpoint import Checkpoint
     from rppg_engine.training.relight.phases import Sampler
 
     if not data and not faces:
@@ -42,19 +44,23 @@ def train_relight(
     torch.set_flush_denormal(True)
     recordings = [*(footage.recorded(data) if data else ()), *(footage.rendered(faces, seed) if faces else ())]
     schedule = train.Schedule(pretraining_epochs, step1_epochs, step2_epochs, step2_clips)
-    partial = output.with_suffix(".partial.npz")
+    partial, saved = output.with_suffix(".partial.npz"), output.with_suffix(".checkpoint")
     try:
         with tempfile.TemporaryDirectory(prefix="relight-faces-", dir=output.parent) as folder:
             fitted, validated = train.split_by_person(list(footage.takes(recordings, size, Path(folder))))
             counts = (len({take.person for take in takes}) for takes in (fitted, validated))
             typer.echo("Fitting on {} people, validating on {} others".format(*counts))
             model = RePPG(size).to(place, memory_format=torch.channels_last)  # type: ignore[call-overload]
-            for phase, epoch, losses in train.train(model, Sampler(fitted, seed, place), schedule):
+            checkpoint = Checkpoint(saved, fingerprint(size, seed, schedule, *(take.pulse for take in fitted)))
+            if checkpoint.state:
+                typer.echo(f"Carrying on from {saved}")
+            for phase, epoch, losses in train.train(model, Sampler(fitted, seed, place), schedule, checkpoint):
                 typer.echo(f"{phase}, epoch {epoch}: {_listed(losses)}")
-                model.save(partial)
             if validated:
                 typer.echo(f"Correlations: {_listed(train.validate(model, Sampler(validated, seed, place)))}")
+        model.save(partial)
         partial.replace(output)
+        saved.unlink()
     except OSError as error:
         raise RunError(f"{error.filename or output}: {error.strerror}") from None
     typer.echo(f"Wrote {output}. Use it with --set relight.method=neural --set relight.weights={output}", err=True)

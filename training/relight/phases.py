@@ -1,6 +1,6 @@
 """The three phases of training: the decoder, separation (step 1) and injection (step 2). Brackets are equations."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -132,22 +132,16 @@ def injection_losses(model: RePPG, clip: Clip, pictures: Tensor, target: Tensor,
     return losses
 
 
-def optimise(
-    parts: Sequence[nn.Module], epochs: int, batches: Callable[[int], Iterator[Losses]]
-) -> Iterator[dict[str, float]]:
-    """Train `parts` with Adam, and yield the mean of each loss after each epoch."""
-    parameters = [parameter.requires_grad_() for part in parts for parameter in part.parameters()]
-    optimiser = torch.optim.Adam(parameters, LEARNING_RATE)
-    for epoch in range(epochs):
-        # The last third slows down: the steps of Adam are coarser than the change that is being learnt.
-        optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(1, 3 * (epochs - epoch - 0.5) / epochs)
-        history = []
-        for losses in batches(epoch):
-            optimiser.zero_grad()
-            torch.stack(list(losses.values())).sum().backward()  # type: ignore[no-untyped-call]
-            nn.utils.clip_grad_norm_(parameters, 1.0)
-            optimiser.step()
-            history.append({name: loss.item() for name, loss in losses.items()})
-        yield {name: float(np.mean([step[name] for step in history])) for name in history[0]}
-    for parameter in parameters:
-        parameter.requires_grad_(False)
+def run_epoch(optimiser: torch.optim.Optimizer, batches: Iterator[Losses], epoch: int, epochs: int) -> dict[str, float]:
+    """Take a step on each batch, and return the mean of each loss."""
+    [group] = optimiser.param_groups
+    # The last third slows down: the steps of Adam are coarser than the change that is being learnt.
+    group["lr"] = LEARNING_RATE * min(1, 3 * (epochs - epoch - 0.5) / epochs)
+    history = []
+    for losses in batches:
+        optimiser.zero_grad()
+        torch.stack(list(losses.values())).sum().backward()  # type: ignore[no-untyped-call]
+        nn.utils.clip_grad_norm_(group["params"], 1.0)
+        optimiser.step()
+        history.append({name: loss.item() for name, loss in losses.items()})
+    return {name: float(np.mean([step[name] for step in history])) for name in history[0]}

@@ -8,6 +8,7 @@ import torch
 
 from rppg_engine.nodes.relight.network import RePPG
 from rppg_engine.training.relight import phases
+from rppg_engine.training.relight.checkpoint import Checkpoint
 from rppg_engine.training.relight.footage import Take
 from rppg_engine.training.relight.losses import negative_pearson
 from rppg_engine.training.relight.phases import Losses, Sampler
@@ -33,8 +34,10 @@ def split_by_person(takes: Sequence[Take]) -> tuple[list[Take], list[Take]]:
     ]
 
 
-def train(model: RePPG, sampler: Sampler, schedule: Schedule) -> Iterator[tuple[str, int, dict[str, float]]]:
-    """Run the three phases. Yields the phase, the epoch and its mean losses."""
+def train(
+    model: RePPG, sampler: Sampler, schedule: Schedule, checkpoint: Checkpoint
+) -> Iterator[tuple[str, int, dict[str, float]]]:
+    """Run the three phases from where `checkpoint` stands. Yields the phase, the epoch and its mean losses."""
 
     def pretraining(_: int) -> Iterator[Losses]:
         for _ in range(_PRETRAINING_STEPS):
@@ -60,11 +63,25 @@ def train(model: RePPG, sampler: Sampler, schedule: Schedule) -> Iterator[tuple[
         ("step 1", [model], schedule.separation_epochs, separation),
         ("step 2", [model.recon_net, model.decoder], schedule.injection_epochs, injection),
     )
-    for name, parts, epochs, batches in plan:
+    if saved := checkpoint.state:
+        model.load_state_dict(saved["model"])
+        sampler.random.bit_generator.state = saved["random"]
+    first_phase, first_epoch = saved.get("reached", (0, 0))
+    for phase, (name, parts, epochs, batches) in enumerate(plan[first_phase:], first_phase):
         # A clip shows one person, so batch statistics are learnt only from the mixed frames of pre-training.
         model.train(batches is pretraining).requires_grad_(False)
-        for epoch, losses in enumerate(phases.optimise(parts, epochs, batches), 1):
-            yield name, epoch, losses
+        optimiser = torch.optim.Adam([weight.requires_grad_() for part in parts for weight in part.parameters()])
+        if saved and phase == first_phase:
+            optimiser.load_state_dict(saved["optimiser"])
+        for epoch in range(first_epoch if phase == first_phase else 0, epochs):
+            losses = phases.run_epoch(optimiser, batches(epoch), epoch, epochs)
+            checkpoint.save(
+                reached=(phase, epoch + 1),
+                model=model.state_dict(),
+                optimiser=optimiser.state_dict(),
+                random=sampler.random.bit_generator.state,
+            )
+            yield name, epoch + 1, losses
 
 
 @torch.no_grad()

@@ -1,14 +1,19 @@
+import re
+from functools import partial
+
 import numpy as np
 import pytest
 
-from rppg_engine.engine import RunError
+from rppg_engine.engine import RunError, UsageError
+from rppg_engine.tools.commands.train_relight import train_relight
+from rppg_engine.training.datasets.portraits import people
 from support.clips import clip
-from support.command import rppg_engine
 
 torch = pytest.importorskip("torch")
 
 from rppg_engine.nodes.relight.network import RePPG  # noqa: E402
-from rppg_engine.training.relight import losses  # noqa: E402
+from rppg_engine.training.relight import footage, losses, phases, train  # noqa: E402
+from rppg_engine.training.relight.checkpoint import Checkpoint  # noqa: E402
 from rppg_engine.training.relight.footage import Take  # noqa: E402
 from rppg_engine.training.relight.train import split_by_person  # noqa: E402
 
@@ -55,17 +60,44 @@ def test_weights_of_another_format_are_refused(tmp_path):
         RePPG.load(tmp_path / "w.npz")
 
 
-def test_the_command_trains_on_a_manifest_and_its_weights_run(tmp_path):
-    video = clip(80, seconds=6, strength=0.01)
-    (tmp_path / "set.csv").write_text(f"video,person\n{video},a\n")
-    weights = tmp_path / "w.npz"
-    short = "--size", 32, "--pretraining-epochs", 1, "--step1-epochs", 2, "--step2-epochs", 2
-    result = rppg_engine("train", "relight", "--data", tmp_path / "set.csv", "-o", weights, *short)
-    assert result.returncode == 0, result.stderr
-    assert "step 2, epoch 2" in result.stdout
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["set.csv", "w.npz"]
-    assert all(value.isfinite().all() for value in RePPG.load(weights).state_dict().values())
-    settings = "--set", "relight.method=neural", "--set", f"relight.weights={weights}"
-    assert (
-        rppg_engine("run", "relight", "-i", clip(72, seconds=2.5), "-o", tmp_path / "o.mp4", *settings).returncode == 0
-    )
+def test_only_tuning_people_are_rendered(data):
+    rendered = {recording.person for recording in footage.rendered(data / "faces", seed=0)}
+    assert rendered
+    assert not rendered & {person.id for person in people(data / "faces", "held-out")}
+
+
+def test_the_command_trains_on_a_manifest_and_carries_on_after_a_stop(tmp_path, monkeypatch, capsys):
+    (tmp_path / "set.csv").write_text(f"video,person\n{clip(80, seconds=5.2, strength=0.01)},a\n")
+    monkeypatch.setattr(train, "_PRETRAINING_STEPS", 3)
+    monkeypatch.setattr(torch, "set_flush_denormal", lambda _: None)  # it would outlast this test
+    command = partial(train_relight, tmp_path / "set.csv", size=32, pretraining_epochs=1, step1_epochs=2)
+    command(output=tmp_path / "whole.npz", step2_epochs=2)
+    with monkeypatch.context() as patch:
+        patch.setattr(phases, "injection_losses", stopping_at_epoch_1(phases.injection_losses))
+        with pytest.raises(KeyboardInterrupt):
+            command(output=tmp_path / "resumed.npz", step2_epochs=2)
+    assert not (tmp_path / "resumed.npz").exists()
+    capsys.readouterr()
+    command(output=tmp_path / "resumed.npz", step2_epochs=2)
+    assert re.findall(r"step \d, epoch \d", capsys.readouterr().out) == ["step 2, epoch 2"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["resumed.npz", "set.csv", "whole.npz"]
+    whole, resumed = (RePPG.load(tmp_path / name).state_dict() for name in ("whole.npz", "resumed.npz"))
+    torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
+
+
+def stopping_at_epoch_1(losses):
+    def stopping(*arguments):
+        if arguments[-2] == 1:
+            raise KeyboardInterrupt
+        return losses(*arguments)
+
+    return stopping
+
+
+def test_a_checkpoint_of_another_run_or_a_damaged_one_is_refused(tmp_path):
+    Checkpoint(path := tmp_path / "w.checkpoint", "this run").save(reached=(0, 1))
+    with pytest.raises(UsageError, match="other data or settings"):
+        Checkpoint(path, "another")
+    path.write_bytes(path.read_bytes()[:100])
+    with pytest.raises(UsageError, match="not a checkpoint"):
+        Checkpoint(path, "this run")
