@@ -1,0 +1,215 @@
+"""The node on rendered people, read through the renderer's own masks."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+from rppg_engine.engine import Keyed, RunError, Skip, Tick, UsageError
+from rppg_engine.nodes.face.tracker import FaceTracker
+from rppg_engine.nodes.pulse.extractors import METHODS
+from rppg_engine.nodes.relight import targets
+from rppg_engine.nodes.relight.node import Relight
+from rppg_engine.nodes.simulation.pulses import Rhythm
+from rppg_engine.nodes.simulation.renderer import Renderer
+from rppg_engine.nodes.simulation.scene import Subject
+from rppg_engine.nodes.video.frame import Frame
+from rppg_engine.nodes.video.sampling import to_rgb
+from rppg_engine.tools.evaluation import relight_measures as measures
+from support.clips import scene
+
+OWN = Rhythm(70)
+TIMES = np.arange(240) / 30
+
+
+@cache
+def footage(*pulses, **settings):
+    """Frames, the tracker's faces and the true skin."""
+    subjects = tuple(Subject(None, pulse, 0.004) for pulse in pulses or [OWN])
+    # The masks are fixed, so more motion would put the noise floor above the figures that are asserted.
+    settings = {"motion": 0.02, "size": (192 * len(subjects), 192)} | settings
+    renderer = Renderer(scene(subjects=subjects, seconds=8, **settings))
+    frames = [replace(Frame.from_rgb(rgb), time=time) for time, rgb in renderer.frames()]
+    tracker = FaceTracker()
+    tracker.open()
+    return frames, [tracker.process(frame, Tick(time=frame.time)) for frame in frames], renderer.skin(0) > 0.5
+
+
+def relit(frames, faces, **parameters):
+    node = Relight(**parameters)
+    node.open()
+    pairs = zip(frames, faces, strict=True)
+    return [new for frame, face in pairs for new in node.process(frame, face, Tick(time=frame.time))] + [*node.flush()]
+
+
+@cache
+def relit_at_120():
+    return relit(*footage()[:2], bpm=120)
+
+
+def colour(frames, mask):
+    trace = np.array([to_rgb(frame)[mask].mean(axis=0) for frame in frames]).T
+    return np.array([np.interp(TIMES, [frame.time for frame in frames], channel) for channel in trace])
+
+
+def green(frames, mask):
+    return METHODS["green"](colour(frames, mask), 30.0)
+
+
+def remnant(before, after, mask, own=OWN, bpm=120):
+    return measures.remnant(green(before, mask), green(after, mask), measures.in_band(own(TIMES)), sine(bpm))
+
+
+def sine(bpm):
+    return Rhythm(bpm, harmonics=(1.0,))(TIMES)
+
+
+@pytest.mark.parametrize("extractor", METHODS)
+def test_every_extractor_reads_the_target(extractor):
+    rates = measures.window_rates(colour(relit_at_120(), footage()[2]), METHODS[extractor])
+    assert np.abs(rates - 120).mean() <= 1
+
+
+def test_the_old_pulse_is_gone_from_face_and_neck():
+    frames, faces, skin = footage()
+    below_chin = np.arange(192)[:, None] > faces[0][0].landmarks[152, 1]
+    face, neck = (remnant(frames, relit_at_120(), skin & part) for part in (~below_chin, below_chin))
+    assert face.down_db >= 20
+    assert face.correlation <= 0.3
+    assert neck.down_db >= 15
+
+
+@pytest.mark.parametrize("part", [slice(0, 45), slice(-45, None)], ids=["first", "last"])
+def test_the_old_pulse_is_gone_from_the_first_and_last_seconds(part):
+    frames, _, skin = footage()
+    columns = np.vander(TIMES[part], 2)
+    columns = np.column_stack([OWN(TIMES[part]), sine(120)[part], columns])
+    before, after = (np.linalg.lstsq(columns, green(video, skin)[part])[0][0] for video in (frames, relit_at_120()))
+    assert abs(after) < before / 6
+
+
+def test_pixels_away_from_skin_and_the_timing_are_untouched():
+    frames, faces, _ = footage()
+    changed = np.any([to_rgb(old) != to_rgb(new) for old, new in zip(frames, relit_at_120(), strict=True)], axis=(0, 3))
+    assert changed[tuple(faces[0][0].landmarks[1, 1::-1].astype(int))]
+    assert not changed[:60, :10].any()
+    assert not changed[:60, -20:].any()
+    assert [frame.time for frame in relit_at_120()] == [frame.time for frame in frames]
+
+
+def test_a_late_and_slipping_tracker_lets_nothing_through():
+    frames, faces, skin = footage()
+    gone = [*range(30), *range(90, 150)]
+    slipping = [Keyed({} if index in gone else {index // 120: face[0]}) for index, face in enumerate(faces)]
+    slipping[200] = Skip("overloaded")
+    after = relit(frames, slipping, bpm=120)
+    assert remnant(frames, after, skin).down_db >= 20
+    assert np.corrcoef(measures.in_band(green(after, skin)), sine(120))[0, 1] > 0.9
+
+
+def test_a_face_that_is_never_found_loses_its_pulse_and_is_reported(caplog):
+    frames, _, skin = footage()
+    assert remnant(frames, relit(frames, [Keyed()] * len(frames)), skin).down_db >= 20
+    assert caplog.text.count("no face at 0.0 s") == 1
+
+
+def test_a_still_thing_in_the_colour_of_skin_is_left_alone():
+    frames, _, _ = footage(None, motion=0)
+    after = relit(frames[:120], [Keyed()] * 120)
+    assert np.mean([to_rgb(old) != to_rgb(new) for old, new in zip(frames, after, strict=False)]) < 0.001
+
+
+def test_lost_frames_and_uneven_times():
+    frames, faces, skin = footage(loss=0.25, jitter=0.3)
+    after = relit(frames, faces, bpm=120)
+    assert remnant(frames, after, skin).down_db >= 20
+    assert measures.peak_bpm(green(after, skin)) == pytest.approx(120, abs=1)
+
+
+@pytest.mark.parametrize("followed", [2, 1])
+def test_two_people_whether_or_not_the_tracker_follows_both(followed):
+    pulses = OWN, Rhythm(92)
+    frames, faces, skin = footage(*pulses)
+    after = relit(frames, [Keyed(list(face.items())[:followed]) for face in faces], bpm=120)
+    left = np.arange(384) < 192
+    for own, side in zip(pulses, (left, ~left), strict=True):
+        assert remnant(frames, after, skin & side, own).down_db >= 20
+
+
+def test_no_pulse():
+    frames, faces, skin = footage()
+    before, after = (measures.in_band(green(video, skin)) for video in (frames, relit(frames, faces, bpm=0)))
+    assert after.std() < before.std() / 3
+
+
+def test_a_multiple_of_the_own_rate():
+    frames, faces, skin = footage()
+    assert measures.peak_bpm(green(relit(frames, faces, factor=1.5), skin)) == pytest.approx(105, abs=2)
+
+
+def test_a_short_waveform_repeats(tmp_path):
+    frames, faces, skin = footage()
+    pulse, times = Rhythm(90), np.linspace(0, 4, 201)
+    (tmp_path / "w.csv").write_text("t,ppg\n" + "".join(f"{t},{500 + 40 * pulse(t)}\n" for t in times))
+    after = relit(frames, faces, waveform=tmp_path / "w.csv")
+    assert np.corrcoef(measures.in_band(green(after, skin)), pulse(TIMES))[0, 1] > 0.95
+
+
+def test_the_default_is_the_wandering_rate(monkeypatch):
+    frames, faces, skin = footage()
+    drawn, wandering = [], targets.wandering
+    monkeypatch.setattr(targets, "wandering", lambda random: drawn.append(wandering(random)) or drawn[-1])
+    after = measures.in_band(green(relit(frames, faces), skin))
+    [target] = drawn
+    assert np.corrcoef(after, measures.in_band(np.array([target(time) for time in TIMES])))[0, 1] > 0.97
+
+
+def test_frames_wait_for_the_delay_and_no_longer_when_the_camera_falls_silent():
+    frames, faces, _ = footage()
+    node = Relight(bpm=100)
+    node.open()
+    counts = [len(list(node.process(frames[index], faces[index], Tick(time=index / 30)))) for index in range(70)]
+    assert counts == [0] * 60 + [1] * 10
+    assert len(list(node.process(Skip("disconnected"), Skip("disconnected"), Tick(time=4.4)))) == 60
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3, 70), (37, 33), (401, 640)])
+@pytest.mark.parametrize("count", [1, 5])
+def test_tiny_odd_and_short_input(size, count):
+    pictures = np.random.default_rng(0).integers(0, 256, (count, *size, 3), np.uint8)
+    frames = [replace(Frame.from_rgb(picture), time=index / 30) for index, picture in enumerate(pictures)]
+    assert [frame.size for frame in relit(frames, [Keyed()] * count)] == [size[::-1]] * count
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [({"bpm": 80, "factor": 2}, "give one"), ({"bpm": 5}, "0 for no pulse"), ({"weights": "w.npz"}, "neural")],
+)
+def test_conflicting_parameters(parameters, message):
+    with pytest.raises(ValueError, match=message):
+        Relight(**parameters)
+
+
+def test_a_waveform_that_is_too_short(tmp_path):
+    (tmp_path / "w.csv").write_text("t,ppg\n0,1\n0.01,2\n0.02,0\n")
+    with pytest.raises(UsageError, match="at least 1 s"):
+        Relight(waveform=tmp_path / "w.csv").open()
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_the_shipped_network_writes_the_target(device):
+    torch = pytest.importorskip("torch")
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+    frames, faces, skin = footage()
+    after = relit(frames, faces, bpm=120, method="neural", device=device)
+    assert np.abs(measures.window_rates(colour(after, skin), METHODS["omit"]) - 120).mean() < 1.1
+    assert remnant(frames, after, skin).down_db >= 3
+
+
+def test_a_file_that_holds_no_weights(tmp_path):
+    pytest.importorskip("torch")
+    (tmp_path / "w.npz").write_text("hello")
+    with pytest.raises(RunError, match="not weights"):
+        Relight(method="neural", weights=tmp_path / "w.npz").open()
