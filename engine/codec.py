@@ -22,10 +22,11 @@ _ALIGNMENT = 16
 _ANY_FILE_NAME = "surrogateescape"
 
 
-def encode(message: Message, on_device: list[Any] | None = None) -> list[Any]:
+def encode(message: Message, lent: list[Any] | None = None) -> list[Any]:
     """The frames of `message`. Large arrays are not copied.
 
-    Device arrays are appended to `on_device` and stay where they are; without it they are brought to the host.
+    For a receiver on the same thread, large arrays and device arrays are appended to `lent` and get no frame.
+    Without it, device arrays are brought to the host.
     """
     small = bytearray()
     frames: list[Any] = [b"", small]
@@ -39,6 +40,10 @@ def encode(message: Message, on_device: list[Any] | None = None) -> list[Any]:
             if value.nbytes < LARGE_BYTES:
                 frame, offset = 1, len(small)
                 small.extend(value.tobytes() + bytes(-value.nbytes % _ALIGNMENT))
+            elif lent is not None:
+                view = np.ascontiguousarray(value).view()
+                view.flags.writeable = False
+                return _lend(lent, view)
             else:
                 frame, offset = len(frames), 0
                 frames.append(np.ascontiguousarray(value).data.cast("B"))
@@ -52,10 +57,7 @@ def encode(message: Message, on_device: list[Any] | None = None) -> list[Any]:
         if isinstance(value, np.generic):
             return value.item()
         if hasattr(value, "__cuda_array_interface__"):
-            if on_device is None:
-                return plain(value.get())
-            on_device.append(value)
-            return {_TAG: "device", "index": len(on_device) - 1}
+            return plain(value.get()) if lent is None else _lend(lent, value)
         raise TypeError(f"a {type(value).__name__} cannot travel on an edge")
 
     tick, body = message
@@ -65,7 +67,12 @@ def encode(message: Message, on_device: list[Any] | None = None) -> list[Any]:
     return frames
 
 
-def decode_trusted(frames: Sequence[Any], on_device: Sequence[Any] = ()) -> Message:
+def _lend(lent: list[Any], array: Any) -> dict[str, Any]:
+    lent.append(array)
+    return {_TAG: "lent", "index": len(lent) - 1}
+
+
+def decode_trusted(frames: Sequence[Any], lent: Sequence[Any] = ()) -> Message:
     """Rebuild a message from this run's own frames. Its arrays are views of them."""
 
     def rich(fields: dict[str, Any]) -> Any:
@@ -80,8 +87,8 @@ def decode_trusted(frames: Sequence[Any], on_device: Sequence[Any] = ()) -> Mess
             return Skip(**fields)
         if tag == "end":
             return End(**fields)
-        if tag == "device":
-            return on_device[fields["index"]]
+        if tag == "lent":
+            return lent[fields["index"]]
         if tag not in Payload.types:
             raise RunError(f"a message holds a {tag}, a type that no node of this graph uses")
         return Payload.types[tag](**fields)

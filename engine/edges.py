@@ -1,8 +1,8 @@
 """The two ends of an edge. Messages flow down, and credits flow back.
 
 Between threads and processes an edge is a DEALER and a ROUTER, so that one sink can serve many lanes. ZeroMQ's
-high-water mark bounds nothing useful there, since kernel buffers lie behind it; credits do. Within a thread an edge is
-a PAIR, and the length of the consumer's queue is the credit.
+high-water mark bounds nothing useful there, since kernel buffers lie behind it; credits do. Within a thread, one PAIR
+serves all consumers of a node, and the length of a consumer's queue is the credit.
 """
 
 import struct
@@ -36,12 +36,22 @@ def _socket(kind: int) -> Socket:
 class Inlet:
     """The consumer's end, with a queue for each lane that feeds it."""
 
-    def __init__(self, edge: EdgePlan, address: str) -> None:
+    def __init__(self, edge: EdgePlan) -> None:
         self.edge = edge
         self.queues: defaultdict[bytes, deque[Message]] = defaultdict(deque)
         self.lateness = 0.0
+
+    def take(self, lane: bytes) -> Message:
+        return self.queues[lane].popleft()
+
+
+class FarInlet(Inlet):
+    """The consumer's end of an edge from another thread or process."""
+
+    def __init__(self, edge: EdgePlan, address: str) -> None:
+        super().__init__(edge)
         self._unreturned: defaultdict[bytes, int] = defaultdict(int)
-        self.socket = _socket(zmq.PAIR if edge.same_thread else zmq.ROUTER)
+        self.socket = _socket(zmq.ROUTER)
         self.socket.bind(address)
 
     def receive_waiting(self) -> None:
@@ -65,18 +75,12 @@ class Inlet:
             frames.append(frame.buffer.toreadonly())
         return frames
 
-    def receive_frames(self, count: int) -> list[Any]:
-        """The frames that this same thread has just sent."""
-        receive = self.socket.recv
-        return [receive(), receive(), *[receive(0, False).buffer.toreadonly() for _ in range(count - 2)]]
-
     def take(self, lane: bytes) -> Message:
-        message = self.queues[lane].popleft()
-        if not self.edge.same_thread:
-            self._unreturned[lane] += 1
-            # A file returns credits in batches, which wakes its decoder less often.
-            if message.tick.max_latency or 2 * self._unreturned[lane] >= self.edge.credits:
-                self._grant(lane, self._unreturned.pop(lane))
+        message = super().take(lane)
+        self._unreturned[lane] += 1
+        # A file returns credits in batches, which wakes its producer less often.
+        if message.tick.max_latency or 2 * self._unreturned[lane] >= self.edge.credits:
+            self._grant(lane, self._unreturned.pop(lane))
         return message
 
     def _grant(self, lane: bytes, credits: int) -> None:
@@ -128,15 +132,29 @@ class Outlet:
 
 
 class NearOutlet:
-    """The producer's end of an edge within one thread."""
+    """Both ends of the edges from one node to others on its thread."""
 
-    def __init__(self, inlet: Inlet, address: str, lane: bytes) -> None:
-        self.inlet = inlet
-        self.queue = inlet.queues[lane]
-        self.socket = _socket(zmq.PAIR)
-        self.socket.connect(address)
+    def __init__(self, address: str, lane: bytes) -> None:
+        self.inlets: list[Inlet] = []
+        self._lane = lane
+        self._sender, self._receiver = _socket(zmq.PAIR), _socket(zmq.PAIR)
+        self._receiver.bind(address)
+        self._sender.connect(address)
 
-    def pass_through(self, frames: Sequence[Any]) -> list[Any]:
-        """Send `frames`, and give them as the other end receives them."""
-        _send(self.socket, frames)
-        return self.inlet.receive_frames(len(frames))
+    def has_room(self) -> bool:
+        return all(len(inlet.queues[self._lane]) < inlet.edge.credits for inlet in self.inlets)
+
+    def send(self, message: Message) -> None:
+        lent: list[Any] = []
+        header, small = codec.encode(message, lent)
+        # One frame costs half as much as two. The arrays go first, where they are aligned.
+        self._sender.send(small + header)
+        content = memoryview(self._receiver.recv())
+        # Payloads are read-only, so the consumers can share one decoded copy.
+        received = codec.decode_trusted((content[len(small) :], content), lent)
+        for inlet in self.inlets:
+            inlet.queues[self._lane].append(received)
+
+    def close(self) -> None:
+        self._sender.close()
+        self._receiver.close()

@@ -36,15 +36,15 @@ class LocalHost:
     def __init__(self, plan: HostPlan, patterns: Mapping[str, Node], signals: Signals) -> None:
         self._signals = signals
         self._stages: list[Stage] = []
-        others = {}
+        others = {name: patterns[name] for name in plan.nodes if not isinstance(patterns[name], Source | Sink)}
         for name in plan.nodes:
             pattern = patterns[name]
             if isinstance(pattern, Source):
-                self._stages.append(SourceStage(plan, signals, name, pattern))
+                shares = any(edge.same_thread for edge in plan.edges if edge.producer == name)
+                self._stages.append(SourceStage(plan, signals, name, pattern, others if shares else {}))
+                others = {} if shares else others
             elif isinstance(pattern, Sink):
                 self._stages.append(SinkStage(plan, signals, {name: pattern}))
-            else:
-                others[name] = pattern
         if others:
             self._stages.append(NodeStage(plan, signals, others))
         for stage in self._stages:

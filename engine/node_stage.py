@@ -1,7 +1,7 @@
 """The threads that run the nodes behind a source."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
 from rppg_engine.engine.driver import Driver, driver_for
@@ -31,31 +31,40 @@ class NodeTask(Task):
 class NodeStage(Stage):
     """Runs its nodes in turn on one thread, so that a frame passes through them without a thread switch."""
 
-    def __init__(self, plan: HostPlan, signals: Signals, patterns: Mapping[str, Node]) -> None:
+    def __init__(
+        self, plan: HostPlan, signals: Signals, patterns: Mapping[str, Node], ahead: Sequence[Task] = ()
+    ) -> None:
         self._node_tasks = [NodeTask(name, pattern, plan) for name, pattern in patterns.items()]
-        super().__init__(plan, signals, list(self._node_tasks))
+        self._running: dict[NodeTask, Join] = {}
+        super().__init__(plan, signals, [*ahead, *self._node_tasks])
 
     def _open(self, cleanup: ExitStack) -> None:
         for task in self._node_tasks:
             self._task = task
             task.driver.open()
             cleanup.callback(task.driver.close)
+            if self.plan.lane:
+                self._running[task] = task.join(self.plan.lane.identity.encode())
 
     def _run(self) -> None:
-        assert self.plan.lane is not None
-        running = {task: task.join(self.plan.lane.identity.encode()) for task in self._node_tasks}
-        while running and not self.signals.abort.is_set():
-            idle = True
-            for task, join in list(running.items()):
-                if join.ready() and task.has_room():
-                    idle = False
-                    message = join.take()
-                    self._step(task, message)
-                    if isinstance(message.body, End):
-                        del running[task]
-            if idle:
+        while self._running and not self.signals.abort.is_set():
+            if not self._take_turns():
                 self._wait()
-        self._ended_in_order = not running
+        self._ended_in_order = not self._running
+
+    def _take_turns(self) -> bool:
+        """Give each node what waits for it, but only one live message, which is in a hurry. Says whether any did."""
+        stepped = False
+        for task, join in list(self._running.items()):
+            while join.ready() and task.has_room():
+                stepped = True
+                message = join.take()
+                self._step(task, message)
+                if isinstance(message.body, End):
+                    del self._running[task]
+                if task not in self._running or message.tick.live:
+                    break
+        return stepped
 
     def _step(self, task: NodeTask, message: Message) -> None:
         tick, body = message
@@ -69,7 +78,7 @@ class NodeStage(Stage):
         self._busy_since = None
         task.calls += not isinstance(body, End)
         task.cpu_seconds += processed - started
-        if results and (task.outlets or task.near_outlets):
+        if results and (task.outlets or task.near):
             for result in results:
                 task.send(result)
             task.transport_seconds += time.thread_time() - processed

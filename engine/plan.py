@@ -53,9 +53,10 @@ class HostPlan(Payload):
         return f"{'inproc' if edge.same_process else 'ipc'}://{self.sockets}/{owner}-{edge.number}"
 
 
-def plan_edges(graph: Graph) -> tuple[EdgePlan, ...]:
+def plan_edges(graph: Graph, live: bool) -> tuple[EdgePlan, ...]:
     streams = graph.check()
-    source = graph.source
+    # Handing each frame to another thread costs more CPU than the edges do. A live source has to keep listening.
+    one_thread = not live and list(placements(graph, sinks=False)) == [None]
     edges: list[EdgePlan] = []
     for consumer in graph.steps.values():
         to_sink = isinstance(consumer.node, Sink)
@@ -73,7 +74,7 @@ def plan_edges(graph: Graph) -> tuple[EdgePlan, ...]:
                     period=stream.period,
                     to_sink=to_sink,
                     same_process=same_process,
-                    same_thread=same_process and not to_sink and producer is not source,
+                    same_thread=same_process and not to_sink and (one_thread or producer is not graph.source),
                 )
             )
     return tuple(edges)

@@ -105,7 +105,6 @@ class Run:
 
     def execute(self) -> None:
         """Run to the end. A source that fails does not stop the others; its error is raised once they have ended."""
-        self._edges = plan_edges(self.graph)
         spread = any(step.process for step in self.graph.steps.values())
         self._sockets = _socket_folder() if spread else uuid.uuid4().hex
         lanes = [
@@ -132,10 +131,11 @@ class Run:
 
     def _launch(self, lane: Lane) -> list[Host]:
         patterns = self._patterns() | {self.graph.source.name: self.sources[lane.name]}
+        edges = plan_edges(self.graph, lane.live)
         hosts: list[Host] = []
         try:
             for label, names in placements(self.graph, sinks=False).items():
-                hosts.append(self._host(label, HostPlan(names, self._edges, lane, self._sockets), patterns))
+                hosts.append(self._host(label, HostPlan(names, edges, lane, self._sockets), patterns))
         except BaseException:
             for host in hosts:
                 host.close(time.monotonic())
@@ -143,7 +143,8 @@ class Run:
         return hosts
 
     def _launch_sinks(self, label: str | None, names: tuple[str, ...]) -> list[Host]:
-        return [self._host(label, HostPlan(names, self._edges, None, self._sockets), self._patterns())]
+        edges = plan_edges(self.graph, live=True)  # A sink's edges are the same for every kind of lane.
+        return [self._host(label, HostPlan(names, edges, None, self._sockets), self._patterns())]
 
     def _patterns(self) -> dict[str, Node]:
         return {name: step.node for name, step in self.graph.steps.items()}

@@ -1,31 +1,39 @@
-"""The thread that reads a source. A file waits for credits; a live source also thins its frames when late."""
+"""The thread that reads a source. A file waits for the nodes behind it; a live source thins its frames when late."""
 
 import time
+from collections.abc import Mapping
 from contextlib import ExitStack
 
 from rppg_engine.engine.errors import RunError
 from rppg_engine.engine.message import End, Message, Skip, Tick
-from rppg_engine.engine.node import Source
+from rppg_engine.engine.node import Node, Source
+from rppg_engine.engine.node_stage import NodeStage
 from rppg_engine.engine.parameters import fresh
 from rppg_engine.engine.plan import HostPlan
 from rppg_engine.engine.shedding import Shed, Stride
-from rppg_engine.engine.stage import POLL_MS, Signals, Stage, Task
+from rppg_engine.engine.stage import POLL_MS, Signals, Task
 from rppg_engine.engine.status import Failure
 
 
-class SourceStage(Stage):
-    def __init__(self, plan: HostPlan, signals: Signals, name: str, pattern: Source) -> None:
+class SourceStage(NodeStage):
+    """Between one item and the next, it runs `nodes` as far as they can go."""
+
+    def __init__(self, plan: HostPlan, signals: Signals, name: str, pattern: Source, nodes: Mapping[str, Node]) -> None:
         self._source = fresh(pattern)
-        super().__init__(plan, signals, [Task(name, self._source.counters)])
+        self._reader = Task(name, self._source.counters)
+        super().__init__(plan, signals, nodes, ahead=[self._reader])
 
     def _fail(self, error: BaseException) -> None:
         # A source's own messages name the input and the place.
-        self._failure = self._failure or Failure.from_error(error, "" if isinstance(error, RunError) else self._place())
+        own = self._task is self._reader and isinstance(error, RunError)
+        self._failure = self._failure or Failure.from_error(error, "" if own else self._place())
 
     def _open(self, cleanup: ExitStack) -> None:
         self._source.open()
         cleanup.callback(self._source.close)
         self._source.reset()
+        super()._open(cleanup)
+        self._task = self._reader
 
     def _run(self) -> None:
         lane, signals = self.plan.lane, self.signals
@@ -39,17 +47,19 @@ class SourceStage(Stage):
         try:
             complete = self._read(lane.max_latency, lane.first_time)
         except RunError as error:
+            if self._task is not self._reader:
+                raise
             self._fail(error)
             complete = False
         self._busy_since = None
         self._source.finish(complete)
-        self._task.send(Message(self._tick._replace(time=self._end_time, arrival=time.monotonic()), End(complete)))
-        self._ended_in_order = True
+        self._reader.send(Message(self._tick._replace(time=self._end_time, arrival=time.monotonic()), End(complete)))
+        super()._run()
 
     def _read(self, max_latency: float, first_time: float) -> bool:
         """Send the source's items on. Says whether they came to their own end."""
         assert self._tick is not None
-        task, signals, stride = self._task, self.signals, Stride()
+        task, signals, stride = self._reader, self.signals, Stride()
         source, epoch, number, _, _, bound, duration = self._tick
         captures = self._source.read(max_latency)
         try:
@@ -69,16 +79,28 @@ class SourceStage(Stage):
                         self._wait()
                     self._tick, number = tick, number + 1
                     task.send(Message(tick, value))
+                task.transport_seconds += time.thread_time() - read
+                # Nodes cost less on several items in a row, but a source of unknown length may pause at any item.
+                if duration is None or not task.has_room():
+                    self._catch_up()
                 if signals.stop.is_set() or signals.abort.is_set():
                     return False
                 started = time.thread_time()
-                task.transport_seconds += started - read
                 self._busy_since = time.monotonic() if bound else None
             return True
         finally:
             getattr(captures, "close", lambda: None)()
 
+    def _catch_up(self) -> None:
+        tick = self._tick
+        while self._running and not self.signals.abort.is_set():
+            if not self._take_turns():
+                if not any(task.outlets and not task.has_room() for task in self._running):
+                    break
+                self._wait()
+        self._task, self._tick = self._reader, tick
+
     def _keeps(self, stride: Stride, tick: Tick, now: float) -> bool:
-        for outlet in self._task.outlets:
+        for outlet in self._reader.outlets:
             outlet.receive_waiting()
-        return stride.keeps(now, max(tick.lateness(), self._task.lateness_behind()))
+        return stride.keeps(now, max(tick.lateness(), self._reader.lateness_behind()))

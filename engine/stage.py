@@ -12,7 +12,7 @@ import zmq
 
 from rppg_engine.engine import codec
 from rppg_engine.engine.bookmark import Bookmark
-from rppg_engine.engine.edges import Inlet, NearOutlet, Outlet
+from rppg_engine.engine.edges import FarInlet, Inlet, NearOutlet, Outlet
 from rppg_engine.engine.message import End, Message, Tick
 from rppg_engine.engine.plan import HostPlan
 from rppg_engine.engine.status import Failure, NodeStatistics, StageStatus, place_of
@@ -40,31 +40,23 @@ class Task:
         self.name, self.counters, self.on_period = name, counters, on_period
         self.inlets: dict[str, Inlet] = {}
         self.outlets: list[Outlet] = []
-        self.near_outlets: list[NearOutlet] = []
+        self.near: NearOutlet | None = None
         self.calls = 0
         self.cpu_seconds = self.transport_seconds = 0.0
 
     def has_room(self) -> bool:
-        for near in self.near_outlets:
-            if len(near.queue) >= near.inlet.edge.credits:
-                return False
+        if self.near and not self.near.has_room():
+            return False
         return not self.outlets or all(outlet.lossy or outlet.has_room() for outlet in self.outlets)
 
     def lateness_behind(self) -> float:
         far = [outlet.lateness for outlet in self.outlets if not outlet.lossy]
-        return max([0.0, *far, *(near.inlet.lateness for near in self.near_outlets)])
+        return max([0.0, *far, *(inlet.lateness for inlet in (self.near.inlets if self.near else ()))])
 
     def send(self, message: Message) -> None:
-        on_device: list[Any] = []
-        frames = codec.encode(message, on_device)
-        received = None
-        for near in self.near_outlets:
-            arrived = near.pass_through(frames)
-            # Payloads are read-only, so consumers on one thread can share one decoded copy.
-            received = received or codec.decode_trusted(arrived, on_device)
-            near.queue.append(received)
-        if on_device and self.outlets:
-            frames = codec.encode(message)
+        if self.near:
+            self.near.send(message)
+        frames = codec.encode(message) if self.outlets else []
         for outlet in self.outlets:
             if outlet.lossy and not isinstance(message.body, End) and not outlet.has_room():
                 self.counters[f"shed_sink_{outlet.edge.consumer}"] += 1
@@ -86,7 +78,7 @@ class Stage:
         self._tick: Tick | None = None
         self._busy_since: float | None = None
         self._lanes_ended: tuple[str, ...] = ()
-        self._ends: dict[Any, Inlet | Outlet] = {}
+        self._ends: dict[Any, FarInlet | Outlet] = {}
         self._poller = zmq.Poller()
 
     def status(self) -> StageStatus:
@@ -139,22 +131,24 @@ class Stage:
         tasks, lane = {task.name: task for task in self.tasks}, self.plan.lane
         for edge in self.plan.edges:
             address = self.plan.address(edge)
-            if edge.consumer in tasks:
-                inlet = tasks[edge.consumer].inlets[edge.port] = Inlet(edge, address)
-                cleanup.callback(inlet.socket.close)
-                if not edge.same_thread:
-                    self._listen_to(inlet)
             if edge.producer in tasks and lane and edge.same_thread:
-                near = NearOutlet(inlet, address, lane.identity.encode())
-                cleanup.callback(near.socket.close)
-                tasks[edge.producer].near_outlets.append(near)
+                producer = tasks[edge.producer]
+                if not producer.near:
+                    producer.near = NearOutlet(address, lane.identity.encode())
+                    cleanup.callback(producer.near.close)
+                tasks[edge.consumer].inlets[edge.port] = Inlet(edge)
+                producer.near.inlets.append(tasks[edge.consumer].inlets[edge.port])
+            elif edge.consumer in tasks:
+                inlet = tasks[edge.consumer].inlets[edge.port] = FarInlet(edge, address)
+                cleanup.callback(inlet.socket.close)
+                self._listen_to(inlet)
             elif edge.producer in tasks and lane:
                 outlet = Outlet(edge, address, lane.identity.encode(), lane.live)
                 cleanup.callback(outlet.socket.close)
                 tasks[edge.producer].outlets.append(outlet)
                 self._listen_to(outlet)
 
-    def _listen_to(self, end: Inlet | Outlet) -> None:
+    def _listen_to(self, end: FarInlet | Outlet) -> None:
         self._ends[end.socket] = end
         self._poller.register(end.socket, zmq.POLLIN)
 

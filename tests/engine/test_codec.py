@@ -32,6 +32,16 @@ def test_a_large_array_is_not_copied():
     assert np.shares_memory(np.frombuffer(codec.encode(Message(Tick(), Number(0, large)))[2], np.uint8), large)
 
 
+def test_a_large_array_is_lent_read_only_within_a_thread():
+    large, lent = np.zeros(codec.LARGE_BYTES, np.uint8), []
+    frames = codec.encode(Message(Tick(), Number(0, large)), lent)
+    received = codec.decode_trusted(frames, lent).body.array
+    assert len(frames) == 2
+    assert np.shares_memory(received, large)
+    assert large.flags.writeable
+    assert not received.flags.writeable
+
+
 @pytest.mark.parametrize("body", [Skip("why"), End(True), Keyed({3: Skip("why")}), Keyed()])
 def test_markers_survive(body):
     assert through(body).body == body

@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from rppg_engine.engine import Payload, Tick, codec
-from rppg_engine.engine.edges import Inlet, Outlet
+from rppg_engine.engine.edges import FarInlet, Outlet
 from rppg_engine.engine.message import Message
 from rppg_engine.engine.plan import FRAME_CREDITS, EdgePlan
 from rppg_engine.nodes.signal.payloads import Sample
@@ -30,7 +30,7 @@ def edge_microseconds(payload: Payload, transport: str) -> float:
     edge = EdgePlan(0, "a", "b", "value", FRAME_CREDITS, False, None, False, transport == "inproc", False)
     with tempfile.TemporaryDirectory() as folder:
         address = f"{transport}://{folder}/edge"
-        inlet, outlet = Inlet(edge, address), Outlet(edge, address, b"0", live=False)
+        inlet, outlet = FarInlet(edge, address), Outlet(edge, address, b"0", live=False)
         with inlet.socket, outlet.socket:
             started = time.process_time()
             for _ in range(MESSAGES):
