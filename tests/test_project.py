@@ -2,6 +2,9 @@
 
 import ast
 import re
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
@@ -18,12 +21,15 @@ MAY_IMPORT = {
 }
 
 
-def imported_folders(path):
+def imported_names(path):
     for node in ast.walk(ast.parse(path.read_bytes())):
         if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            names = [(prefix + alias.name).split(".") for alias in node.names]
-            yield from (parts[1] for parts in names if parts[0] == "rppg_engine")
+            yield from ((prefix + alias.name).split(".") for alias in node.names)
+
+
+def imported_folders(path):
+    return (parts[1] for parts in imported_names(path) if parts[0] == "rppg_engine")
 
 
 @pytest.mark.parametrize("folder", MAY_IMPORT)
@@ -31,6 +37,21 @@ def test_a_folder_imports_only_what_it_may(folder):
     imports = {(path.name, other) for path in (ROOT / folder).rglob("*.py") for other in imported_folders(path)}
     assert imports
     assert [each for each in imports if each[1] not in MAY_IMPORT[folder]] == []
+
+
+def test_every_imported_library_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = [each for name, listed in project["optional-dependencies"].items() if name != "dev" for each in listed]
+    declared = {re.match(r"[\w-]+", each)[0] for each in project["dependencies"] + extras}
+    # The peers' scripts run in venvs of their own, and CuPy is installed only beside a GPU.
+    paths = [path for folder in MAY_IMPORT for path in (ROOT / folder).rglob("*.py") if not path.match("peers/run_*")]
+    imported = {parts[0] for path in paths for parts in imported_names(path)}
+    libraries = imported - sys.stdlib_module_names - {"rppg_engine", "cupy", "cupyx"}
+    providers = packages_distributions()
+    assert "zmq" in libraries
+    assert [
+        name for name in libraries if not declared & {each.lower().replace("_", "-") for each in providers[name]}
+    ] == []
 
 
 def test_the_node_reference_is_current():
