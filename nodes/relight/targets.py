@@ -14,12 +14,14 @@ from rppg_engine.nodes.pulse.heart_rate import HeartRateEstimator
 from rppg_engine.nodes.pulse.payloads import Pulse
 from rppg_engine.nodes.signal.payloads import Window
 from rppg_engine.nodes.simulation.pulses import Recording
+from rppg_engine.nodes.tables import read_waveform
 from rppg_engine.nodes.video.sampling import Floats
 
 Target: TypeAlias = Callable[[float], float]
 
 BPM_RANGE = (30.0, 240.0)
 _CREST = 3.0
+_LONGEST_STEP_SECONDS = 0.25
 _RESTING_BPM = (64.0, 90.0)
 # Breathing, the baroreflex and two slower drifts: the period in seconds and the swing in bpm of each.
 _WANDER_SECONDS, _WANDER_BPM = np.array([4.0, 10.0, 35.0, 120.0]), np.array([1.5, 2.0, 3.5, 5.0])
@@ -33,7 +35,13 @@ def fixed_rate(bpm: float) -> Target:
 
 def waveform(path: Path) -> Target:
     """A CSV file's columns `t` and `ppg`, less their drift, repeated for as long as the video lasts."""
-    recording = Recording.read(path)
+    times, values = read_waveform(path)
+    if (step := float(np.median(np.diff(times)))) > _LONGEST_STEP_SECONDS:
+        raise UsageError(f"{path}: rows are {step:g} s apart, too far for a pulse; give t in seconds")
+    try:
+        recording = Recording(times, values)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
     if recording.seconds < 1:
         raise UsageError(f"{path}: the waveform lasts {recording.seconds:g} s; give at least 1 s, with t in seconds")
     return lambda time: float(np.clip(recording(time % recording.seconds), -_CREST, _CREST))

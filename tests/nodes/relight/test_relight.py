@@ -191,9 +191,14 @@ def test_conflicting_parameters(parameters, message):
         Relight(**parameters)
 
 
-def test_a_waveform_that_is_too_short(tmp_path):
-    (tmp_path / "w.csv").write_text("t,ppg\n0,1\n0.01,2\n0.02,0\n")
-    with pytest.raises(UsageError, match="at least 1 s"):
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [("0,1 0.01,2 0.02,0", "at least 1 s"), ("0,1 20,2 40,0", "t in seconds"), ("0,1 0.1,1", "w.csv: the PPG is flat")],
+    ids=["short", "milliseconds", "flat"],
+)
+def test_a_waveform_that_holds_no_pulse(tmp_path, rows, message):
+    (tmp_path / "w.csv").write_text("\n".join(["t,ppg", *rows.split()]))
+    with pytest.raises(UsageError, match=message):
         Relight(waveform=tmp_path / "w.csv").open()
 
 
