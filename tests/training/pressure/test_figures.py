@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -62,3 +65,12 @@ def test_the_gain_is_the_slope_and_a_biased_sensor_limits_it():
 
 def test_the_shipped_model_card_shows_the_shipped_bundle():
     assert (bundle.SHIPPED / bundle.CARD).read_text(encoding="utf-8") == card.model_card(bundle.describe(None))
+
+
+def test_the_docs_show_the_shipped_bundles_tables():
+    page = (Path(__file__).parents[3] / "docs/blood-pressure.md").read_text(encoding="utf-8")
+    results = page.partition("\n## Results\n")[2].partition("\n## ")[0]
+    tables = re.findall(r"(?:^\|.*\n)+", results, re.MULTILINE)
+    assert len(tables) == 5
+    for table in tables:
+        assert table in card.model_card(bundle.describe(None))
