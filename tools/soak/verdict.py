@@ -139,21 +139,23 @@ def _stretches(readings: list[Record]) -> Iterator[list[Record]]:
 
 
 def _recovered(evidence: Evidence, records: list[Record], readings: list[Record]) -> Iterator[Check]:
-    window, returns, silences = evidence.window_seconds, [], [0.0]
+    window, returns, refills, silences = evidence.window_seconds, [], [math.inf], [0.0]
     for fault, camera in itertools.product(evidence.faults, evidence.rates[0][1]):
         if camera in fault.cameras:
-            later = (each.time for each in readings if each.source == camera)
-            returns.append(
-                next((time for time in later if time > fault.began + _SLACK_SECONDS), math.inf) - fault.mended
-            )
+            later = (each for each in readings if each.source == camera and each.time > fault.began + _SLACK_SECONDS)
+            first = next(later, None)
+            returns.append(first.time - fault.mended if first else math.inf)
+            # In media time, since a thawed publisher sends what it owes in a burst, which fills a window early.
+            before = [each.t for each in records if each.source == camera and each.time < fault.mended]
+            refills += [first.t - before[-1]] if first and before else []
         else:
             end = fault.mended + RECOVERY_SECONDS
             times = [each.time for each in records if each.source == camera and fault.began < each.time < end]
             silences.append(float(np.diff([fault.began, *times, end]).max()))
     if returns:
-        slowest, quickest = max(returns), min(returns)
+        slowest, quickest = max(returns), min(refills)
         yield Check("readings return", slowest <= window + RECOVERY_SECONDS, f"at worst {slowest:.1f} s after the mend")
-        figure = f"at the earliest {quickest:.1f} s after the mend, with a window of {window:g} s"
+        figure = f"at least {quickest:g} s of video after the mend, with a window of {window:g} s"
         yield Check("none spans a break", quickest >= window - _SLACK_SECONDS, figure)
     longest = max(silences)
     yield Check("other cameras go on", longest <= LONGEST_SILENCE_SECONDS, f"at most {longest:.1f} s between records")
