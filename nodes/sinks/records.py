@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from rppg_engine.engine import NO_KEY, Keyed, Node, Skip, Tick
+from rppg_engine.engine import NO_KEY, Keyed, Node, RunError, Skip, Tick
 from rppg_engine.nodes.pressure.payloads import Pressure
 from rppg_engine.nodes.pulse.payloads import HeartRate, Variability
 from rppg_engine.nodes.sinks.payloads import Records
@@ -21,6 +21,9 @@ class RecordBuilder(Node):
     label: str | None = None
     """Add a `label` field with this text, to tell apart the records of several record nodes."""
 
+    def __post_init__(self) -> None:
+        self._earlier_labels: list[Any] = []
+
     def process(
         self,
         tick: Tick,
@@ -30,7 +33,7 @@ class RecordBuilder(Node):
         records: Records | Skip | None = None,
     ) -> Records:
         rates = heart_rate if isinstance(heart_rate, Keyed) else {NO_KEY: heart_rate}
-        rows = list(records.rows) if isinstance(records, Records) else []
+        rows = []
         for key, rate in sorted(rates.items()) or [(NO_KEY, Skip("no_face"))]:
             row = {"source": tick.source, "face": None if key == NO_KEY else key, "t": round(tick.time, 3)}
             row |= {} if self.label is None else {"label": self.label}
@@ -41,6 +44,12 @@ class RecordBuilder(Node):
             if variability is not None:
                 row |= _variability_fields(withheld or _for_key(variability, key))
             rows.append(row | (_waveform_fields(rate) if self.waveform else {}) | _live_fields(tick))
+        if isinstance(records, Records):
+            self._earlier_labels = list(dict.fromkeys(row.get("label") for row in records.rows))
+            rows = [*records.rows, *rows]
+        elif records is not None and all(row["status"] == records.reason for row in rows):
+            # A late window is shed from all inputs at once, and each way of reading still owes its record.
+            rows = [row | {"label": label} for label in self._earlier_labels for row in rows] + rows
         # A CSV has one header, so every record gets every field.
         fields = dict.fromkeys(name for row in rows for name in row)
         return Records(tuple(fields | row for row in rows))
@@ -52,6 +61,8 @@ def _for_key(values: Keyed[Any] | Skip, key: int) -> Any:
 
 def _rate_fields(rate: HeartRate | Skip) -> dict[str, Any]:
     if isinstance(rate, Skip):
+        if rate.reason == "ok":
+            raise RunError('a node before it returned Skip("ok"); a skip has to say why there is no value')
         return {"status": rate.reason, "hr_bpm": None, "quality": 0.0}
     bpm = round(rate.bpm, 2) if rate.status == "ok" and rate.bpm is not None else None
     return {"status": rate.status, "hr_bpm": bpm, "quality": round(rate.quality, 3)}

@@ -1,8 +1,9 @@
 from collections import deque
 
 import numpy as np
+import pytest
 
-from rppg_engine.engine import NO_KEY, Keyed, Skip, Tick
+from rppg_engine.engine import NO_KEY, Keyed, RunError, Skip, Tick
 from rppg_engine.nodes.pressure.payloads import Pressure
 from rppg_engine.nodes.pulse.payloads import HeartRate
 from rppg_engine.nodes.sinks.records import RecordBuilder
@@ -28,6 +29,18 @@ def test_without_a_face_one_record_says_why():
     for rates, status in [(Keyed(), "no_face"), (Skip("disconnected"), "disconnected"), (Keyed({NO_KEY: GOOD}), "ok")]:
         (row,) = RecordBuilder().process(TICK, rates).rows
         assert (row["face"], row["status"]) == (None, status)
+
+
+def test_a_shed_window_leaves_a_record_for_every_label():
+    first, second, late = RecordBuilder(label="pos"), RecordBuilder(label="mine"), Skip("overloaded")
+    second.process(TICK, Keyed({0: GOOD}), records=first.process(TICK, Keyed({0: GOOD})))
+    rows = second.process(TICK, Keyed({0: late}), records=late).rows
+    assert [(row["label"], row["status"]) for row in rows] == [("pos", "overloaded"), ("mine", "overloaded")]
+
+
+def test_a_record_is_never_ok_without_a_rate():
+    with pytest.raises(RunError, match="has to say why"):
+        RecordBuilder().process(TICK, Keyed({0: Skip("ok")}))
 
 
 def test_a_live_record_has_its_time_and_latency():
