@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 from contextlib import contextmanager, suppress
@@ -121,7 +122,11 @@ def test_the_report_tells_relighting_from_a_plain_copy(tmp_path, monkeypatch):
     assert copied["rates"]["green"] == pytest.approx([80, 80], abs=3)
     assert relit["remnants"]["face green"]["down_db"] > 12
     assert abs(copied["remnants"]["face green"]["down_db"]) < 2
-    assert trials["unmasked", "optical"]["background"] > 10 * trials["fixed", "optical"]["background"]
+    # Beside this head is a flag, over which the tracker's tremor reads 0.001 even in the original.
+    assert trials["fixed", "optical"]["background"] < 0.002 < 0.004 < trials["unmasked", "optical"]["background"]
     assert trials["shared", "optical"]["waveform_r"] > 0.9
-    assert relight.render(report).count("## ") == 6
+    tables = relight.render(report | {"groups": {clips[0].name: ["light: day"]}})
+    assert tables.count("## ") == 7
+    assert re.search(r"optical +\| light: day .* 0 of 1", tables)
+    assert re.search(r"none +\| face green .* 1 of 1", tables)
     assert not list(tmp_path.iterdir())

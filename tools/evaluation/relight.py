@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import typer
 
 from rppg_engine.engine import RunError, UsageError
 from rppg_engine.nodes.pulse.extractors import METHODS
@@ -18,6 +19,7 @@ from rppg_engine.tools import api
 from rppg_engine.tools.evaluation import relight_measures as measures
 from rppg_engine.tools.evaluation.relight_measures import GRID_HZ, Signal
 from rppg_engine.tools.evaluation.relight_tables import render
+from rppg_engine.tools.evaluation.report import skin_quarters
 from rppg_engine.training.datasets.videos import Clip
 
 __all__ = ["evaluate_relighting", "render"]
@@ -26,8 +28,8 @@ FORMAT_VERSION = 1
 TARGET_BPM = (50.0, 160.0)
 _LEAST_TARGETS = 3
 _APART_BPM = 12.0
-_PEOPLE_IN_SIDE_TESTS = 6
-_CLIPS_IN_ABLATION = 3
+_PEOPLE_IN_SIDE_TESTS = 4
+_CLIPS_IN_ABLATION = 2
 _SHARED_PULSE = Rhythm(96, harmonics=(1.0, 0.3), variability=0.04)
 _CHOSEN_HERE = ("relight.bpm", "relight.waveform", "relight.factor", "relight.mask", "output.path")
 
@@ -70,7 +72,21 @@ def evaluate_relighting(clips: Sequence[Clip], folder: Path, settings: Mapping[s
             trials += _trials(alike, methods, settings, Path(scratch))
     if not trials:
         raise RunError(f"no clip has a pulse and a face that stays for {measures.WINDOW_SECONDS} s")
-    return {"version": FORMAT_VERSION, "settings": dict(settings), "trials": [asdict(trial) for trial in trials]}
+    return {
+        "version": FORMAT_VERSION,
+        "settings": dict(settings),
+        "groups": _groups(clips),
+        "trials": [asdict(trial) for trial in trials],
+    }
+
+
+def _groups(clips: Sequence[Clip]) -> dict[str, list[str]]:
+    """By clip, its labels in the manifest and its quarter of the skin tones."""
+    quarters = {person: [f"skin tone: {label}"] for person, label in skin_quarters(clips).items()}
+    return {
+        clip.name: [*(f"{column}: {label}" for column, label in clip.groups.items()), *quarters.get(clip.person, [])]
+        for clip in clips
+    }
 
 
 def _trials(clips: list[Clip], methods: list[str], settings: Mapping[str, str], scratch: Path) -> Iterator[Trial]:
@@ -78,6 +94,7 @@ def _trials(clips: list[Clip], methods: list[str], settings: Mapping[str, str], 
     targets = np.linspace(*TARGET_BPM, each * len(clips)).reshape(each, -1).T
     people: list[str] = []
     for clip, rates in zip(clips, targets, strict=True):
+        typer.echo(f"Relighting {clip.name}", err=True)
         bench = _Bench(clip, settings, scratch)
         if "face" not in bench.before:
             log.warning("%s is left out: no face stays for %d s", clip.name, measures.WINDOW_SECONDS)

@@ -9,6 +9,10 @@ from rppg_engine.tools.evaluation.metrics import Figures, Reading, summarise
 
 Trials = Sequence[dict[str, Any]]
 
+_GOAL_DB, _NECK_GOAL_DB = 20, 15
+# Noise alone reads twice its RMS about one time in twenty.
+_ABOVE_NOISE_DB = 6
+
 
 def render(report: dict[str, Any]) -> str:
     parts = []
@@ -17,6 +21,7 @@ def render(report: dict[str, Any]) -> str:
             parts.append(f"# {kind.capitalize()} video, {len({trial['clip'] for trial in trials})} clips\n")
             parts.append("The method `none` is a plain re-encode of the first few. Rates are in bpm, on 5 s windows.\n")
             parts += _tables(trials)
+            parts += _by_group(trials, report["groups"])
     return "\n".join(parts)
 
 
@@ -35,7 +40,16 @@ def _tables(trials: Trials) -> Iterator[str]:
     )
     yield _table(
         "What is left of the original pulse",
-        ["Method", "Read from", "Down dB, median", "Lowest", "Noise floor dB", "Correlation, median", "Highest"],
+        [
+            "Method",
+            "Read from",
+            "Down dB, median",
+            "Lowest",
+            "Noise floor dB",
+            "Still there",
+            "Correlation, median",
+            "Highest",
+        ],
         [
             [method, place, *_remnants(own, place)]
             for method, own in sweep.items()
@@ -62,6 +76,29 @@ def _tables(trials: Trials) -> Iterator[str]:
     yield _table(
         "The skin mask, at 120 bpm", ["Method", "Mask", "OMIT's MAE", "PSNR dB", "Target beside the head"], rows
     )
+
+
+def _by_group(trials: Trials, groups: dict[str, list[str]]) -> Iterator[str]:
+    rows = []
+    for method, own in _by_method(trials, "sweep").items():
+        for label in sorted({label for trial in own for label in groups[trial["clip"]]}) if method != "none" else ():
+            group = [trial for trial in own if label in groups[trial["clip"]]]
+            errors = {name: _figures(group, name).mae or 0 for name in group[0]["rates"]}
+            worst = max(errors, key=errors.__getitem__)
+            down = [trial["remnants"]["face pos"]["down_db"] for trial in group]
+            reading = f"{errors['omit']:.2f}", f"{errors[worst]:.2f} ({worst})"
+            left = f"{np.median(down):.1f}", _still_there(group, "face pos")
+            rows.append([method, label, *reading, *left, _spread(group, "psnr_db", ".1f")[0]])
+    if rows:
+        headings = ["Method", "Group", "OMIT's MAE", "Worst MAE", "Face, POS: down dB", "Still there", "PSNR dB"]
+        yield _table("By group", headings, rows)
+
+
+def _still_there(trials: Trials, place: str) -> str:
+    """In how many trials the old pulse has neither fallen by the goal nor sunk into the noise."""
+    goal = _NECK_GOAL_DB if place.startswith("neck") else _GOAL_DB
+    found = [trial["remnants"][place] for trial in trials if place in trial["remnants"]]
+    return f"{sum(each['down_db'] < min(goal, each['floor_db'] - _ABOVE_NOISE_DB) for each in found)} of {len(found)}"
 
 
 def _by_method(trials: Trials, test: str) -> dict[str, Trials]:
@@ -94,7 +131,7 @@ def _remnants(trials: Trials, place: str) -> list[str]:
     found = [trial["remnants"][place] for trial in trials if place in trial["remnants"]]
     down, floor, correlation = np.array([[each["down_db"], each["floor_db"], each["correlation"]] for each in found]).T
     decibels = (f"{value:.1f}" for value in (np.median(down), down.min(), np.median(floor)))
-    return [*decibels, f"{np.median(correlation):.2f}", f"{correlation.max():.2f}"]
+    return [*decibels, _still_there(trials, place), f"{np.median(correlation):.2f}", f"{correlation.max():.2f}"]
 
 
 def _table(title: str, headings: list[str], rows: list[list[str]]) -> str:
