@@ -15,6 +15,7 @@ from typing import Any
 import msgpack
 
 from rppg_engine.engine import codec, limits
+from rppg_engine.engine.earlier import EarlierContent
 from rppg_engine.engine.errors import RunError, UsageError
 from rppg_engine.engine.graph import Graph
 from rppg_engine.engine.message import NO_KEY, End, Keyed, Message, Payload, Skip, Tick
@@ -51,6 +52,7 @@ class Recorder(Node):
     def open(self) -> None:
         self._last: Tick | None = None
         self._step = 0.0
+        self._earlier, self._complete = EarlierContent(self.path), False
         with self._explained():  # Emptied only at the first message, so that a wrong input costs no recording.
             self._file = os.fdopen(os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "ab")
 
@@ -59,6 +61,7 @@ class Recorder(Node):
             if self._last is not None:
                 self._step = tick.time - self._last.time
             elif not (tick.live and self._holds_this_take()):
+                self._earlier.keep()
                 self._file.truncate(0)
                 header = {"format": FORMAT, "version": FORMAT_VERSION, "source": tick.source, "origin": self.origin}
                 self._file.write(msgpack.packb(header | {"duration": tick.duration}, unicode_errors="replace"))
@@ -66,6 +69,7 @@ class Recorder(Node):
             self._write(tick, value.get(NO_KEY, value) if isinstance(value, Keyed) else value)
 
     def finish(self, complete: bool) -> None:
+        self._complete = complete
         if self._last is not None:
             with self._explained():
                 self._write(self._last._replace(time=self._last.time + self._step), End(complete))
@@ -73,6 +77,7 @@ class Recorder(Node):
     def close(self) -> None:
         with self._explained():
             self._file.close()
+            self._earlier.settle(self._complete)
 
     def _holds_this_take(self) -> bool:
         status = os.fstat(self._file.fileno())
@@ -132,7 +137,8 @@ class Replay(Source):
             if held is not None:
                 new_epoch, epoch = epoch not in (None, held.tick.epoch), held.tick.epoch
                 yield Capture(held.body, held.tick.time, message.tick.time - held.tick.time, new_epoch=new_epoch)
-            if isinstance(message.body, End):
+            # A camera has no end, so stopping it leaves a whole recording.
+            if isinstance(message.body, End) and (message.body.complete or not self.duration()):
                 return
             held = message
         raise RunError(f"{self.input}: the recording breaks off at {held.tick.time if held else 0:.2f} s")

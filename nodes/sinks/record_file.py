@@ -2,8 +2,9 @@
 
 import logging
 import os
-from datetime import UTC, datetime
 from pathlib import Path
+
+from rppg_engine.engine.earlier import EarlierContent, stamped
 
 logger = logging.getLogger(__name__)
 
@@ -21,6 +22,7 @@ class RecordFile:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._header = b""
+        self.earlier = EarlierContent(path)
         self._open()
 
     def _open(self) -> None:
@@ -44,6 +46,7 @@ class RecordFile:
             if not start.startswith(signature) or (not start.startswith(header) if append else is_camera_log):
                 logger.warning("%s held something else, which is now in %s", self._path, self.rotate("earlier."))
             elif not append:
+                self.earlier.keep()
                 os.ftruncate(self._descriptor, 0)
             elif os.pread(self._descriptor, 1, self.size - 1) != b"\n":  # Cut off by a power failure.
                 self.write(b"\n")
@@ -61,8 +64,7 @@ class RecordFile:
 
     def rotate(self, mark: str = "") -> Path:
         """Set the file aside under the time of day, and start another."""
-        stamp = datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%fZ")
-        aside = self._path.rename(self._path.with_suffix(f".{mark}{stamp}{self._path.suffix}"))
+        aside = self._path.rename(stamped(self._path, mark))
         self.follow()
         return aside
 

@@ -20,7 +20,7 @@ class RecordWriter(Sink):
     """Writes records to a JSON Lines or CSV file, or with no path as JSON Lines to a piped stdout.
 
     Each record is written at once and whole. A camera's records are appended to what the file holds, and the file is
-    rotated; a recording's replace it.
+    rotated; a video file's replace it.
     """
 
     path: Path | None = None
@@ -39,6 +39,7 @@ class RecordWriter(Sink):
 
     def open(self) -> None:
         self._columns: list[str] | None = None
+        self._complete = False
         self._is_csv = bool(self.path and self.path.suffix.lower() == ".csv")
         with self._explained():
             self._file = RecordFile(self.path) if self.path else None
@@ -50,9 +51,14 @@ class RecordWriter(Sink):
             elif not os.isatty(STDOUT):
                 write_all(STDOUT, b"".join(map(formats.json_line, records.rows)))
 
+    def finish(self, complete: bool) -> None:
+        self._complete = complete
+
     def close(self) -> None:
         if self._file:
-            self._file.close()
+            with self._explained():
+                self._file.close()
+                self._file.earlier.settle(self._complete)
 
     def _write_file(self, file: RecordFile, records: Records, endless: bool) -> None:
         for row in records.rows:

@@ -41,6 +41,21 @@ def test_a_live_take_replaces_an_older_one_whatever_its_first_epoch(tmp_path):
     assert summary(chain(Replay(), Scale(factor=1)), [path])[0][-1] == sum(range(2, 11))
 
 
+def test_a_source_that_breaks_costs_no_earlier_take_and_its_replay_fails_too(tmp_path):
+    class Finite(Count):
+        def duration(self):
+            return 3.0
+
+    path = tmp_path / "edge.rppg"
+    record(chain(Finite(), Total()), "n0", path)
+    whole = path.read_bytes()
+    with pytest.raises(RunError, match="broke at 20"):
+        record(chain(Finite(break_at=20), Total()), "n0", path)
+    assert [each.read_bytes() for each in tmp_path.glob("edge.earlier.*.rppg")] == [whole]
+    with pytest.raises(RunError, match=r"breaks off at 2\.00 s"):
+        summary(chain(Replay(), Total()), [str(path)])
+
+
 def test_a_setting_that_a_replay_would_ignore_is_refused(tmp_path):
     path = record(chain(Count(), Scale(factor=3)), "n1", tmp_path / "edge.rppg")
     assert summary(chain(Count(), Scale(), Total()), [path]) == summary(chain(Count(), Scale(factor=3), Total()))

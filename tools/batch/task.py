@@ -11,6 +11,7 @@ from rppg_engine.tools.jobs import Job
 
 def run_file(job: Job, source: str, output: Path) -> str | None:
     """Gives the cause of a failure, or None."""
+    output.unlink(missing_ok=True)  # What an earlier attempt left is not worth a copy.
     try:
         graph = job.load(str(output))
         steps = {name: step for name, step in graph.steps.items() if not isinstance(step.node, Terminal)}

@@ -11,11 +11,12 @@ from support.command import parse_records
 FILE, CAMERA = Tick(), Tick(max_latency=0.25)
 
 
-def write(path, tick, *rows, **parameters):
+def write(path, tick, *rows, complete=True, **parameters):
     writer = RecordWriter(path=path, **parameters)
     writer.open()
     for row in rows:
         writer.process(tick, Records((row,)))
+    writer.finish(complete)
     writer.close()
 
 
@@ -30,6 +31,16 @@ def test_a_recording_replaces_the_file_and_a_camera_appends(tmp_path):
         write(path, tick, {"t": value, "range": (1.5, 2), "none": None})
     assert read_csv(path) == [{"t": t, "range": "[1.5, 2]", "none": ""} for t in "23"]
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+def test_only_a_run_that_reaches_its_end_costs_the_earlier_records(tmp_path):
+    path = tmp_path / "out.csv"
+    write(path, FILE, {"t": 0})
+    write(path, FILE, {"t": 1}, {"t": 2})
+    for _ in range(2):
+        write(path, FILE, {"t": 3}, complete=False)
+    assert [read_csv(each) for each in sorted(tmp_path.iterdir())] == [[{"t": "3"}], [{"t": "1"}, {"t": "2"}]]
+    assert {stat.S_IMODE(each.stat().st_mode) for each in tmp_path.iterdir()} == {0o600}
 
 
 @pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@x", "\t=1", " =1"])
