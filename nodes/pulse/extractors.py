@@ -5,11 +5,12 @@ More blood absorbs more light, so most of the published formulas are negated.
 """
 
 from collections.abc import Callable
+from functools import wraps
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rppg_engine.nodes.signal.arrays import TINY, Array, constant, mean, namespace, transform, transpose
+from rppg_engine.nodes.signal.arrays import TINY, Array, constant, floating, mean, namespace, transform, transpose
 from rppg_engine.nodes.signal.filters import band_pass, cosine_basis, detrend, hann_segments, log_change, normalise
 
 BLOOD_COLOUR = (0.33, 0.77, 0.53)
@@ -18,12 +19,27 @@ BLOOD_COLOUR = (0.33, 0.77, 0.53)
 _SEGMENT_SECONDS = 1.6
 _ICA_ITERATIONS = 12
 
+Method = Callable[[Array, float], Array]
 
+
+def _on_colours(method: Method) -> Method:
+    @wraps(method)
+    def checked(rgb: Array, rate_hz: float) -> Array:
+        rgb = floating(rgb)
+        if rgb.shape[-2:-1] != (3,):
+            raise ValueError(f"{method.__name__} takes colours of shape (..., 3, samples), not {rgb.shape}")
+        return method(rgb, rate_hz)
+
+    return checked
+
+
+@_on_colours
 def green(rgb: Array, rate_hz: float) -> Array:
     """The green channel over its mean. Verkruysse et al. 2008, Opt. Express 16(26)."""
     return -normalise(rgb[..., 1, :])
 
 
+@_on_colours
 def chrom(rgb: Array, rate_hz: float) -> Array:
     """Two band-passed chrominance signals, balanced in half-overlapping Hann segments of 1.6 s.
 
@@ -37,6 +53,7 @@ def chrom(rgb: Array, rate_hz: float) -> Array:
     return x - transform(balance, transpose(tapers)) * y
 
 
+@_on_colours
 def pos(rgb: Array, rate_hz: float) -> Array:
     """The plane orthogonal to the skin, balanced in segments of 1.6 s that are added up at a stride of one sample.
 
@@ -56,6 +73,7 @@ def pos(rgb: Array, rate_hz: float) -> Array:
     return transform(mean1 + balance * mean2, spread) - s1 - transform(balance, spread) * s2
 
 
+@_on_colours
 def pbv(rgb: Array, rate_hz: float) -> Array:
     """The mix of channels with the least variance that passes the colour of blood unchanged.
 
@@ -71,12 +89,14 @@ def pbv(rgb: Array, rate_hz: float) -> Array:
     return -(transpose(mix / xp.sum(mix * blood, axis=-2, keepdims=True)) @ traces)[..., 0, :]
 
 
+@_on_colours
 def lgi(rgb: Array, rate_hz: float) -> Array:
     """Green, less the first singular vector of the raw colours. Pilz et al. 2018, CVPR Workshops."""
     _, vectors = namespace(rgb).linalg.eigh(rgb @ transpose(rgb))
     return _green_without(rgb, vectors[..., -1:])
 
 
+@_on_colours
 def omit(rgb: Array, rate_hz: float) -> Array:
     """Green, less the first column of Q in the QR decomposition of the raw colours.
 
@@ -88,6 +108,7 @@ def omit(rgb: Array, rate_hz: float) -> Array:
     return _green_without(rgb, first / xp.sqrt(xp.sum(first * first, axis=-2, keepdims=True) + TINY))
 
 
+@_on_colours
 def ica(rgb: Array, rate_hz: float) -> Array:
     """The independent component with the sharpest line in the pulse band. Poh et al. 2010, Opt. Express 18(10).
 
@@ -114,9 +135,7 @@ def ica(rgb: Array, rate_hz: float) -> Array:
     return -mean(pulse * changes[..., 1, :]) * pulse
 
 
-METHODS: dict[str, Callable[[Array, float], Array]] = {
-    method.__name__: method for method in (green, chrom, pos, pbv, lgi, ica, omit)
-}
+METHODS: dict[str, Method] = {method.__name__: method for method in (green, chrom, pos, pbv, lgi, ica, omit)}
 
 
 def _channels(rgb: Array) -> tuple[Array, Array, Array]:

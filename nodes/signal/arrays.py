@@ -31,6 +31,13 @@ def namespace(array: Array) -> Any:
     return array.__array_namespace__()
 
 
+def floating(values: Array) -> Array:
+    """`values`, with lists and whole numbers made floating point, which the maths needs."""
+    array = np.asarray(values) if isinstance(values, list | tuple) else values
+    xp = namespace(array)
+    return array if array.dtype in (xp.float32, xp.float64) else xp.asarray(array, dtype=xp.float64)
+
+
 def device_namespace(device: Device) -> Any:
     """NumPy or CuPy. Raises RuntimeError, naming the cause, where CUDA is asked for and cannot be used."""
     if device == "cpu":

@@ -1,9 +1,9 @@
-"""Filters over time, the last axis, batched over all others. Each returns the type and device that it is given."""
+"""Filters over time, the last axis, batched over all others. Each keeps the device and a floating-point type."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rppg_engine.nodes.signal.arrays import Array, constant, mean, namespace, transform, transpose
+from rppg_engine.nodes.signal.arrays import Array, constant, floating, mean, namespace, transform, transpose
 
 
 def detrend(traces: Array, rate_hz: float, cutoff_hz: float = 0.4) -> Array:
@@ -11,6 +11,7 @@ def detrend(traces: Array, rate_hz: float, cutoff_hz: float = 0.4) -> Array:
 
     Smoothness priors: Tarvainen et al. 2002, IEEE Trans. Biomed. Eng. 49(2). Shape (..., samples).
     """
+    traces = floating(traces)
     level = mean(traces)
     return transform(traces - level, constant(traces, detrend_matrix, traces.shape[-1], rate_hz, cutoff_hz)) + level
 
@@ -26,12 +27,14 @@ def normalise(traces: Array) -> Array:
 
     Shape (..., samples). The result has mean zero, and a black trace gives zeros.
     """
+    traces = floating(traces)
     level = mean(traces)
     return (traces - level) / namespace(traces).maximum(level, 1e-3)
 
 
 def log_change(rgb: Array) -> Array:
     """The logarithm of each level over its mean: relative change, in which gains add."""
+    rgb = floating(rgb)
     xp = namespace(rgb)
     levels = xp.maximum(rgb, 1e-3)
     return xp.log(levels / mean(levels))
@@ -44,6 +47,7 @@ def suppress_motion(traces: Array, motion: Array, floor: float = 0.01) -> Array:
     A reference whose RMS is well under `floor`, in its own unit, removes nothing: a still head also nods with
     each beat, and regressing on that would remove the pulse.
     """
+    traces, motion = floating(traces), floating(motion)
     xp = namespace(traces)
     references, samples = motion.shape[-2:]
     motion = motion - mean(motion)
@@ -56,6 +60,7 @@ def band_pass(traces: Array, rate_hz: float, low_hz: float = 0.6, high_hz: float
 
     Shape (..., samples). The trace is mirrored at its ends as often as needed, so it may be shorter than the filter.
     """
+    traces = floating(traces)
     matrix = constant(traces, band_pass_matrix, traces.shape[-1], rate_hz, low_hz, high_hz, seconds)
     return transform(traces - mean(traces), matrix)
 
@@ -63,6 +68,8 @@ def band_pass(traces: Array, rate_hz: float, low_hz: float = 0.6, high_hz: float
 def band_pass_matrix(
     samples: int, rate_hz: float, low_hz: float, high_hz: float, seconds: float
 ) -> NDArray[np.float64]:
+    if not 0 <= low_hz < min(high_hz, rate_hz / 2):
+        raise ValueError(f"{low_hz:g} to {high_hz:g} Hz is no band that samples at {rate_hz:g} Hz can hold")
     half = round(seconds * rate_hz / 2)
     lags = np.arange(-half, half + 1)
     low, high = 2 * low_hz / rate_hz, min(2 * high_hz / rate_hz, 1.0)
@@ -76,6 +83,7 @@ def band_pass_matrix(
 
 def local_mean(traces: Array, rate_hz: float, seconds: float) -> Array:
     """A smooth running mean over about `seconds`: means of overlapping Hann segments, blended by the same tapers."""
+    traces = floating(traces)
     shape = traces.shape[-1], round(seconds * rate_hz / 3)
     means = transform(traces, constant(traces, _segment_means, *shape))
     return transform(means, transpose(constant(traces, hann_segments, *shape)))

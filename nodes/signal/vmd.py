@@ -12,7 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rppg_engine.nodes.signal import vmd_kernel
-from rppg_engine.nodes.signal.arrays import TINY, Array, constant, mean, namespace, on_cuda, transform, transpose
+from rppg_engine.nodes.signal.arrays import (
+    TINY,
+    Array,
+    constant,
+    floating,
+    mean,
+    namespace,
+    on_cuda,
+    transform,
+    transpose,
+)
 from rppg_engine.nodes.signal.filters import cosine_basis
 
 PULSE_BAND_HZ = (0.6, 3.3)
@@ -44,6 +54,7 @@ def vmd(traces: Array, rate_hz: float, modes: int = 5, bandwidth_hz: float = 0.6
     A mode alone has a gain of one half at `bandwidth_hz` from its centre. The count of iterations is fixed, so a
     trace's result does not depend on the others in its batch.
     """
+    traces = floating(traces)
     basis = constant(traces, cosine_basis, traces.shape[-1])
     _, spectra, centres_hz = _decompose(traces, basis, rate_hz, modes, bandwidth_hz, iterations)
     return Modes(transform(spectra, transpose(basis)), centres_hz)
@@ -53,6 +64,7 @@ def select_modes(
     traces: Array, rate_hz: float, modes: int = 5, bandwidth_hz: float = 0.6, iterations: int = 12
 ) -> Selection:
     """Keep, of the `vmd` of each trace (..., samples), the lowest strong mode in the pulse band and its harmonics."""
+    traces = floating(traces)
     xp = namespace(traces)
     basis = constant(traces, cosine_basis, traces.shape[-1])
     spectrum, spectra, centres_hz = _decompose(traces, basis, rate_hz, modes, bandwidth_hz, iterations)

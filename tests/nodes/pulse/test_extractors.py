@@ -35,6 +35,15 @@ def test_constant_colour_gives_no_pulse(name, level):
 
 
 @pytest.mark.parametrize("name", METHODS)
+def test_whole_numbers_and_lists_count_as_floats_and_time_comes_last(name):
+    pixels = traces(noise=2).round()
+    for given in (pixels.astype(np.uint8), pixels.astype(int).tolist()):
+        np.testing.assert_allclose(METHODS[name](given, 30.0), METHODS[name](pixels.astype(float), 30.0), atol=1e-9)
+    with pytest.raises(ValueError, match=r"\(\.\.\., 3, samples\), not \(300, 3\)"):
+        METHODS[name](pixels[0].T, 30.0)
+
+
+@pytest.mark.parametrize("name", METHODS)
 def test_grey_video_gives_finite_numbers(name):
     grey = np.repeat(traces()[:, 1:2], 3, axis=1).astype(np.float32)
     assert np.isfinite(METHODS[name](grey, 30.0)).all()

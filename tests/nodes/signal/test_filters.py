@@ -10,6 +10,7 @@ from rppg_engine.engine import RunError
 from rppg_engine.nodes.pulse.extractors import pos
 from rppg_engine.nodes.signal import filters
 from rppg_engine.nodes.signal.filter_nodes import BandPass, Detrend, Normalise, SelectModes, SuppressMotion
+from rppg_engine.nodes.signal.vmd import select_modes
 from support.traces import frame_times, samples, skin, started, wave, windows
 
 TIMES = frame_times()
@@ -93,3 +94,14 @@ def test_cuda_without_cupy_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     with pytest.raises(RunError, match=r"rppg-engine\[gpu\]"):
         Detrend(device="cuda").open()
+
+
+@pytest.mark.parametrize("function", [filters.band_pass, filters.detrend, lambda *given: select_modes(*given).traces])
+def test_whole_numbers_are_filtered_as_floats(function):
+    levels = np.round(100 + 20 * np.sin(np.arange(300) / 4))
+    np.testing.assert_allclose(function(levels.astype(np.uint8), 30.0), function(levels, 30.0), atol=1e-9)
+
+
+def test_a_band_in_beats_a_minute_is_refused():
+    with pytest.raises(ValueError, match="40 to 200 Hz"):
+        filters.band_pass(np.zeros(300), 30.0, 40, 200)
