@@ -9,7 +9,8 @@ from rppg_engine.engine import Keyed, RunError, Skip, UsageError
 from rppg_engine.engine.graph import Graph
 from rppg_engine.engine.message import End
 from rppg_engine.nodes.pulse.extractor import Extractor
-from rppg_engine.nodes.pulse.payloads import HeartRate
+from rppg_engine.nodes.pulse.payloads import HeartRate, Pulse
+from rppg_engine.nodes.signal.payloads import Window
 from rppg_engine.nodes.signal.window import SlidingWindow
 from rppg_engine.nodes.simulation.clip import write_video
 from rppg_engine.nodes.video.files import VideoFile, read_frames
@@ -27,36 +28,42 @@ class Comparison:
     """A graph with one branch for each extractor, so that a video is decoded and tracked once for them all."""
 
     def __init__(self, graph: Graph, extractors: Sequence[str]) -> None:
-        outputs = {name: graph.steps[name].ports.output for name in graph.check()}
-        rates = [name for name, output in outputs.items() if output and output.payload is HeartRate]
+        giving = _giving(graph, HeartRate)
+        before = {name for each in giving for name in graph.upstream_of([each]).steps if name != each}
+        rates = [name for name in reversed(giving) if name not in before]
         if not rates:
             raise UsageError(f"{graph.origin}: no node gives a heart rate, so there is nothing to score")
-        rate = rates[-1]
-        self.graph = graph.upstream_of([rate])
+        rate = rates[0]
+        self.graph = graph.upstream_of(rates)
         windows = [step.node for step in self.graph.steps.values() if isinstance(step.node, SlidingWindow)]
         if not windows:
             raise UsageError(f"{graph.origin}: {rate!r} has no sliding_window before it, so its windows are unknown")
         self.window_seconds = max(window.seconds for window in windows)
 
-        own = {name: step.node for name, step in self.graph.steps.items() if isinstance(step.node, Extractor)}
-        self.methods = {rate: "+".join(node.method for node in own.values()) or rate}
-        """The method behind each heart-rate node. The graph's own comes first."""
-        if len(own) == 1:
-            order, (extractor,) = list(self.graph.check()), own
+        self.methods: dict[str, str] = {}
+        """The method behind each heart-rate node. The graph's own come first."""
+        for name in rates:
+            method = _method_of(graph.upstream_of([name])) or name
+            self.methods[name] = f"{method} ({name})" if method in self.methods.values() else method
+        # The others take the place of the first node that makes a pulse, and keep all that follows it.
+        trunk = graph.upstream_of([rate])
+        if len(own := _extractors(trunk)) == 1:
             for method in extractors:
                 if method not in self.methods.values():
-                    self.methods[self._branch(order, extractor, method)[rate]] = method
+                    self.methods[self._branch(trunk, own[0], method)[rate]] = method
 
-    def _branch(self, order: list[str], extractor: str, method: str) -> dict[str, str]:
-        """Copy the extractor, set to `method`, and all that follows it. Gives the copies' names."""
-        copies: dict[str, str] = {}
-        for name in order:
-            step = self.graph.steps[name]
-            if name == extractor or copies.keys() & step.producers.values():
-                node = replace(step.node, method=method) if name == extractor else step.node  # type: ignore[type-var]
+    def _branch(self, trunk: Graph, extractor: str, method: str) -> dict[str, str]:
+        """Copy `trunk` from the extractor on, with `method` in its place. Gives the copies' names."""
+        step = trunk.steps[extractor]
+        window = next(name for name in step.producers.values() if name in _giving(trunk, Window))
+        node = replace(step.node, method=method) if isinstance(step.node, Extractor) else Extractor(method=method)  # type: ignore[arg-type]
+        copies = {extractor: f"{extractor}--{method}"}
+        self.graph.add(copies[extractor], node, step.process, window=window)
+        for step in (trunk.steps[name] for name in trunk.check()):
+            if copies.keys() & step.producers.values():
                 inputs = {port: copies.get(producer, producer) for port, producer in step.producers.items()}
-                copies[name] = f"{name}--{method}"
-                self.graph.add(copies[name], node, step.process, **inputs)
+                copies[step.name] = f"{step.name}--{method}"
+                self.graph.add(copies[step.name], step.node, step.process, **inputs)
         return copies
 
     def read(self, clip: Clip) -> list[Reading]:
@@ -73,6 +80,23 @@ class Comparison:
             raise RunError(f"shorter than one window of {self.window_seconds:g} s")
         # Branches finish in any order.
         return sorted(readings, key=lambda reading: (reading.method, reading.t))
+
+
+def _giving(graph: Graph, payload: type) -> list[str]:
+    outputs = {name: graph.steps[name].ports.output for name in graph.check()}
+    return [name for name, output in outputs.items() if output and output.payload is payload]
+
+
+def _extractors(graph: Graph) -> list[str]:
+    """The nodes that make a pulse from a window, and from no other pulse."""
+    pulses, windows = _giving(graph, Pulse), _giving(graph, Window)
+    inputs = {name: set(graph.steps[name].producers.values()) for name in pulses}
+    return [name for name in pulses if inputs[name].intersection(windows) and inputs[name].isdisjoint(pulses)]
+
+
+def _method_of(graph: Graph) -> str:
+    nodes = (graph.steps[name].node for name in _extractors(graph))
+    return "+".join(node.method if isinstance(node, Extractor) else type(node).__name__ for node in nodes)
 
 
 def _chosen(body: HeartRate | Skip | Keyed[HeartRate | Skip]) -> HeartRate | Skip:

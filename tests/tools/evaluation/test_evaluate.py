@@ -56,6 +56,19 @@ def test_a_branch_reads_as_the_graph_set_to_that_method_does():
     assert len({reading.snr_db for reading in branched}) == len(branched)
 
 
+def test_an_extractor_of_ones_own_is_scored_by_name_beside_the_others():
+    (recording,) = run.gather([clip(72)])
+    readings = Comparison(api.load("examples/custom_node"), ["pos"]).read(recording)
+    alone = Comparison(api.load("heart_rate", {"pulse.method": "pos"}), []).read(recording)
+    assert {reading.method for reading in readings} == {"GreenRed", "pos"}
+    assert [reading for reading in readings if reading.method == "pos"] == alone
+
+
+def test_every_branch_of_a_graph_is_scored():
+    methods = Comparison(api.load("examples/compare_extractors"), ["pos"]).methods
+    assert methods == {f"{name}_rate": name for name in ("green", "chrom", "pos", "pbv", "lgi", "ica", "omit")}
+
+
 def test_the_window_is_the_graphs_and_compression_is_real():
     clips, settings = run.gather([clip(72)]), {"window.seconds": "8", "pulse.method": "pos"}
     plain, squeezed = (
