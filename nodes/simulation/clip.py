@@ -51,6 +51,9 @@ def truth_path(video: Path) -> Path:
 
 def write_clip(path: Path, scene: Scene, codec: str = "h264", crf: int = DEFAULT_CRF) -> Path:
     """Render `scene` to `path`, and write its truth to `truth_path(path)`."""
+    # The truth is written last, so a video that is newer than it came from somewhere else.
+    if path.exists() and not (truth_path(path).exists() and truth_path(path).stat().st_mtime >= path.stat().st_mtime):
+        raise UsageError(f"{path} exists and is not a rendered clip; choose another name, or delete it")
     write_video(path, Renderer(scene).frames(), scene.fps, codec, crf)
     settings = {field.name: getattr(scene, field.name) for field in dataclasses.fields(scene)}
     subjects = [_subject_truth(subject, scene.seconds) for subject in settings.pop("subjects")]

@@ -49,6 +49,7 @@ def test_a_suite_loads_as_a_data_set(tmp_path):
         ("-o a.mp4 --step 5", "SECONDS:GAIN"),
         ("-o a.mp4 --portrait notes.txt", "not a picture"),
         ("-o face.jpg --portrait face.jpg", "would be overwritten"),
+        ("-o notes.txt", "is not a rendered clip"),
         ("-o a.webm", "extension"),
         ("-o missing/a.mp4", "No such file"),
         ("-o suite --suite . --motion 1", "--motion does not apply"),
