@@ -25,6 +25,8 @@ def find_node_type(name: str, catalog: Mapping[str, str], folder: Path) -> type[
     file, _, class_name = name.rpartition(":")
     if file.endswith(".py"):
         return load_node_type(f"{(folder / file).resolve()}:{class_name}")
+    if ":" in name or name.endswith(".py"):
+        raise UsageError(f"unknown node type {name!r}; write a node of your own as file.py:Class")
     known = catalog if name in catalog else with_plugins(catalog)
     if name not in known:
         raise UsageError(unknown("node type", name, known))

@@ -1,5 +1,6 @@
 """rppg-engine from Python: load or build a graph, run it, and iterate over what it gives."""
 
+import mimetypes
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -33,6 +34,8 @@ def find_graph(name: Location) -> Path:
     if ":/" in str(name):
         raise UsageError("name a graph first and then the source, as in: bp_live -i rtsp://...")
     path = Path(name)
+    if (mimetypes.guess_type(path)[0] or "").startswith("video/"):
+        raise UsageError(f"name a graph first and then the video, as in: heart_rate -i {name}")
     relative = Path(*path.parts[1:]) if path.parts[:1] == ("graphs",) else path
     for candidate in (path, graphs.FOLDER / relative, graphs.FOLDER / f"{relative}.yaml"):
         if candidate.exists() and not candidate.is_dir():

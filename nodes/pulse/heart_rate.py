@@ -1,5 +1,6 @@
 """The node that reads a heart rate, or says why there is none."""
 
+import logging
 import math
 from typing import Annotated
 
@@ -36,6 +37,7 @@ class HeartRateEstimator(Node):
     """Let earlier windows help to choose a peak and to trust it. Otherwise each window stands alone."""
 
     def __post_init__(self) -> None:
+        self._warned = False
         self.reset()
 
     def reset(self) -> None:
@@ -47,7 +49,11 @@ class HeartRateEstimator(Node):
         elapsed, self._time = min(tick.time - self._time, 60.0), tick.time
         rgb, weight, motion, background = map(to_host, (window.rgb, window.weight, window.motion, window.background))
         window = Window(rgb, weight, motion, background, window.rate_hz, window.capture_hz)
-        fusion = fuse(_traces(pulse, window), window.weight, window.rate_hz)
+        traces = _traces(pulse, window)
+        if not self._warned and not np.isfinite(traces).all():
+            self._warned = True
+            logging.getLogger(__name__).warning("the extractor gave NaN or infinity at %.0f s", tick.time)
+        fusion = fuse(traces, window.weight, window.rate_hz)
         spectrum = Spectrum(fusion.waveform, window.rate_hz)
         peak = self._tracker.pick(spectrum, elapsed)
         bpm = spectrum.rate(peak)

@@ -119,6 +119,8 @@ class Mqtt(Sink):
             )
         # paho's thread then ends by itself. Joining it could take as long as a silent broker likes.
         self._client.disconnect()
+        if lost := self.counters["shed_broker_away"]:
+            log.warning("MQTT broker %s:%d was away, so %d messages were not sent", self.host, self._port, lost)
 
     def _tls_context(self) -> ssl.SSLContext:
         try:

@@ -46,6 +46,8 @@ class RecordBuilder(Node):
             rows.append(row | (_waveform_fields(rate) if self.waveform else {}) | _live_fields(tick))
         if isinstance(records, Records):
             self._earlier_labels = list(dict.fromkeys(row.get("label") for row in records.rows))
+            if self.label in self._earlier_labels:
+                raise RunError("its records could not be told from those that it passes on; give it a label of its own")
             rows = [*records.rows, *rows]
         elif records is not None and all(row["status"] == records.reason for row in rows):
             # A late window is shed from all inputs at once, and each way of reading still owes its record.

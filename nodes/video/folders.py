@@ -35,7 +35,8 @@ class FrameFolder:
         except OSError as error:
             raise RunError(f"cannot read {folder}: {error.strerror}") from None
         if not paths:
-            raise RunError(f"{folder} holds no pictures ({', '.join(sorted(_SUFFIXES))})")
+            hint = f"for the videos in it, give a quoted pattern, as in -i '{folder}/**/*.mp4'"
+            raise RunError(f"{folder} holds no pictures ({', '.join(sorted(_SUFFIXES))}); {hint}")
         paths.sort(key=lambda path: (natural_key(path.name), path.name))
         stamped = sorted((stamp, path) for path in paths if (stamp := nanoseconds_in(path.stem)) is not None)
         if fps:

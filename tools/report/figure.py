@@ -1,6 +1,7 @@
 """One face's panels: waveform, spectrogram, rate, quality and pressure range."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,6 +13,7 @@ from rppg_engine.tools.report.series import Series
 PANEL_INCHES = 1.55
 SPECTROGRAM_SECONDS = 8.0
 SPECTROGRAM_COLUMNS = 2000
+MOST_SPECTROGRAMS = 8
 RATE_RANGE_BPM = (35, 205)
 
 Face = Sequence[Series]
@@ -31,9 +33,15 @@ def figure_of(faces: Sequence[Face]) -> Figure:
 
 
 def _panels(face: Face) -> list[Callable[[Axes, Face], None]]:
-    has_pulse = face[0].waveform() is not None
+    spectrograms = [partial(_spectrogram, series) for series in face if series.waveform() is not None]
     has_pressure = any(record.sbp_mmhg is not None for series in face for record in series.records)
-    return [*[_waveform, _spectrogram] * has_pulse, _rate, _quality, *[_pressure] * has_pressure]
+    return [
+        *[_waveform] * bool(spectrograms),
+        *spectrograms[:MOST_SPECTROGRAMS],
+        _rate,
+        _quality,
+        *[_pressure] * has_pressure,
+    ]
 
 
 def _draw(part: SubFigure, face: Face) -> None:
@@ -54,8 +62,8 @@ def _waveform(axes: Axes, face: Face) -> None:
     axes.set(ylabel="Pulse", yticks=[])
 
 
-def _spectrogram(axes: Axes, face: Face) -> None:
-    waveform = face[0].waveform()
+def _spectrogram(series: Series, axes: Axes, _: Face) -> None:
+    waveform = series.waveform()
     assert waveform is not None
     times, pulse = waveform
     rate_hz = 1 / (times[1] - times[0]) if len(times) > 1 else 1.0
@@ -66,7 +74,7 @@ def _spectrogram(axes: Axes, face: Face) -> None:
     shown = (60 * transform.f >= RATE_RANGE_BPM[0]) & (60 * transform.f <= RATE_RANGE_BPM[1])
     columns = times[0] + transform.delta_t * np.arange(power.shape[1])
     axes.pcolormesh(columns, 60 * transform.f[shown], np.sqrt(power[shown]), cmap="Blues", rasterized=True)
-    axes.set_ylabel("Spectrum, bpm" + (f"\n({face[0].label})" if face[0].label else ""), parse_math=False)
+    axes.set_ylabel("Spectrum, bpm" + (f"\n({series.label})" if series.label else ""), parse_math=False)
 
 
 def _rate(axes: Axes, face: Face) -> None:

@@ -38,6 +38,11 @@ def test_a_shed_window_leaves_a_record_for_every_label():
     assert [(row["label"], row["status"]) for row in rows] == [("pos", "overloaded"), ("mine", "overloaded")]
 
 
+def test_chained_records_need_labels_that_differ():
+    with pytest.raises(RunError, match="a label of its own"):
+        RecordBuilder().process(TICK, Keyed({0: GOOD}), records=RecordBuilder().process(TICK, Keyed({0: GOOD})))
+
+
 def test_a_record_is_never_ok_without_a_rate():
     with pytest.raises(RunError, match="has to say why"):
         RecordBuilder().process(TICK, Keyed({0: Skip("ok")}))
