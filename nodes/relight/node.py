@@ -71,6 +71,10 @@ class Relight(Buffered):
     def reset(self) -> None:
         self._relighter: Relighter | None = None
 
+    def close(self) -> None:
+        # The options point back at this node, so the held seconds would otherwise wait for the cycle collector.
+        self.reset()
+
     def process(self, frame: Frame | Skip, face: Keyed[Face | Skip] | Skip, tick: Tick) -> Iterator[Frame]:
         if isinstance(frame, Frame):
             if self._relighter is None:
