@@ -9,11 +9,11 @@ import pytest
 from rppg_engine.engine import Keyed, RunError, Skip, Tick, UsageError
 from rppg_engine.nodes.face.tracker import FaceTracker
 from rppg_engine.nodes.pulse.extractors import METHODS
-from rppg_engine.nodes.relight import targets
+from rppg_engine.nodes.relight import relighter, targets
 from rppg_engine.nodes.relight.node import Relight
 from rppg_engine.nodes.simulation.pulses import Rhythm
 from rppg_engine.nodes.simulation.renderer import Renderer
-from rppg_engine.nodes.simulation.scene import Subject
+from rppg_engine.nodes.simulation.scene import Step, Subject
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.sampling import to_rgb
 from rppg_engine.tools.evaluation import relight_measures as measures
@@ -87,6 +87,16 @@ def test_the_old_pulse_is_gone_from_the_first_and_last_seconds(part):
     columns = np.column_stack([OWN(TIMES[part]), sine(120)[part], columns])
     before, after = (np.linalg.lstsq(columns, green(video, skin)[part])[0][0] for video in (frames, relit_at_120()))
     assert abs(after) < before / 6
+
+
+def test_a_moving_head_in_blue_light_against_its_twin_without_a_pulse(monkeypatch):
+    # Motion hides a remnant from a single clip, but it is the same in both twins and drops out of their difference.
+    monkeypatch.setattr(relighter, "Cover", lambda: lambda *_: np.zeros(3, np.float32))
+    settings = {"motion": 1, "steps": (Step(0, (0.6, 0.8, 1.1)),)}
+    (frames, faces, skin), (twin, _, _) = footage(**settings), footage(None, **settings)
+    before = green(frames, skin) - green(twin, skin)
+    after = green(relit(frames, faces, bpm=0), skin) - green(relit(twin, faces, bpm=0), skin)
+    assert measures.remnant(before, after, measures.in_band(OWN(TIMES)), sine(120)).down_db >= 20
 
 
 def test_pixels_away_from_skin_and_the_timing_are_untouched():
