@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -115,4 +115,10 @@ class Relight(Buffered):
             return None
         from rppg_engine.nodes.relight import neural
 
+        _warn_of_leak()
         return partial(neural.NeuralTrack, neural.load(self.weights, self.device), self.mask)
+
+
+@cache
+def _warn_of_leak() -> None:
+    log.warning("relight: the neural method can leave the old pulse readable. To hide a pulse, use method=optical")

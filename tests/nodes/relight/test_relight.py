@@ -10,7 +10,7 @@ from rppg_engine.engine import Keyed, RunError, Skip, Tick, UsageError
 from rppg_engine.nodes.face.tracker import FaceTracker
 from rppg_engine.nodes.pulse.extractors import METHODS
 from rppg_engine.nodes.relight import relighter, targets
-from rppg_engine.nodes.relight.node import Relight
+from rppg_engine.nodes.relight.node import Relight, _warn_of_leak
 from rppg_engine.nodes.simulation.pulses import Rhythm
 from rppg_engine.nodes.simulation.renderer import Renderer
 from rppg_engine.nodes.simulation.scene import Step, Subject
@@ -213,12 +213,14 @@ def test_a_waveform_that_holds_no_pulse(tmp_path, rows, message):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_the_shipped_network_writes_the_target(device):
+def test_the_shipped_network_writes_the_target_and_warns_of_what_it_leaves(device, caplog):
     torch = pytest.importorskip("torch")
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("no CUDA device")
     frames, faces, skin = footage()
+    _warn_of_leak.cache_clear()
     after = relit(frames, faces, bpm=120, method="neural", device=device)
+    assert "old pulse readable" in caplog.text
     assert np.abs(measures.window_rates(colour(after, skin), METHODS["omit"]) - 120).mean() < 1.1
     assert remnant(frames, after, skin).down_db >= 3
 
