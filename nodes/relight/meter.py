@@ -45,7 +45,8 @@ def filled_ratio(amount: Floats, total: Floats, levels: int = _FILL_LEVELS) -> F
     doubt = np.float32(_FILL_WEIGHT * DARK_LEVEL)
     if not levels:
         return cast("Floats", amount / (total + doubt / 100))
-    return (amount + doubt * enlarged(filled_ratio(halved(amount), halved(total), levels - 1), total)) / (total + doubt)
+    around = enlarged(filled_ratio(halved(amount), halved(total), levels - 1), total)
+    return cast("Floats", (amount + doubt * around) / (total + doubt))
 
 
 class Motion:

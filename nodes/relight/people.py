@@ -74,10 +74,10 @@ class People:
 
     def update(self, time: float, outlines: Mapping[int, Floats], colours: Floats, flow: Floats) -> list[Person]:
         """Take in the tracker's outlines by track. Returns the people whose faces were found just now."""
-        for person in self.present:
-            if person.track not in outlines:
-                person.track = None
-                person.drift(flow)
+        for lost in self.present:
+            if lost.track not in outlines:
+                lost.track = None
+                lost.drift(flow)
         found = []
         for track, outline in outlines.items():
             if (palette := skin.palette(colours, outline)) is None:

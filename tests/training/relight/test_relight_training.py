@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from rppg_engine.engine import RunError, UsageError
+from rppg_engine.tools import api
 from rppg_engine.tools.commands.train_relight import train_relight
 from rppg_engine.training.datasets.portraits import people
 from support.clips import clip
@@ -83,6 +84,9 @@ def test_the_command_trains_on_a_manifest_and_carries_on_after_a_stop(tmp_path, 
     assert sorted(path.name for path in tmp_path.iterdir()) == ["resumed.npz", "set.csv", "whole.npz"]
     whole, resumed = (RePPG.load(tmp_path / name).state_dict() for name in ("whole.npz", "resumed.npz"))
     torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
+    settings = {"relight.method": "neural", "relight.weights": str(tmp_path / "whole.npz")}
+    api.run(api.load("relight", settings | {"output.path": str(tmp_path / "o.mp4")}), clip(72, seconds=2.5))
+    assert (tmp_path / "o.mp4").exists()
 
 
 def stopping_at_epoch_1(losses):
