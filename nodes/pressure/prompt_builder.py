@@ -43,8 +43,18 @@ class PromptBuilder(Node):
         *measured, state = prior.phrases(number)
         edges = (*self._thresholds, (prior.REGULAR_BELOW,))
         phrases = [
-            {"phrase": phrase, "descriptor": name, "value": round(value, 4), "thresholds": np.round(edge, 4).tolist()}
+            {
+                "phrase": phrase,
+                "descriptor": name,
+                "value": _as_compared(value),
+                "thresholds": [*map(_as_compared, edge)],
+            }
             for phrase, name, value, edge in zip(measured, DESCRIPTORS, descriptors.tolist(), edges, strict=True)
         ]
         supplied = [{"phrase": state, "descriptor": "state", "value": self.state}] if state else []
         return {"prompt": prior.prompt(number), "phrases": phrases + supplied}
+
+
+def _as_compared(value: float) -> float:
+    """The shortest decimal of the float32. Rounding further could put a value on the wrong side of its threshold."""
+    return float(str(np.float32(value)))

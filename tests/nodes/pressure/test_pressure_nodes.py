@@ -106,7 +106,15 @@ def test_the_audit_traces_each_phrase_to_its_descriptor():
         assert state == {"phrase": "at rest", "descriptor": "state", "value": "resting"}
         assert [each["value"] for each in measured] == pytest.approx(descriptors, abs=1e-4)
         for each, phrases in zip(measured, prior.PHRASES, strict=False):
-            assert each["phrase"] == phrases[np.searchsorted(each["thresholds"], each["value"])]
+            assert each["phrase"] == phrases[np.searchsorted(each["thresholds"], each["value"], "right")]
+
+
+def test_the_audit_shows_a_value_just_under_a_threshold_as_under_it():
+    observations = look(window())
+    observations.descriptors[..., 0] = SHIPPED.thresholds.variation[0] - 1e-6
+    variation = opened(PromptBuilder(audit=True)).process(observations).audit[0]["phrases"][0]
+    assert variation["phrase"] == prior.PHRASES[0][0]
+    assert variation["value"] < variation["thresholds"][0]
 
 
 def test_a_profile_applies_to_one_face_in_its_own_state(tmp_path):
