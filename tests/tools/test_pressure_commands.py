@@ -46,7 +46,7 @@ def test_training_on_videos_learns_how_shape_follows_pressure(videos, tiny_qwen,
     header, *rows = (videos / "manifest.csv").read_text().splitlines()
     (videos / "train.csv").write_text("\n".join([header, *rows[:11], f"still,{clip(None, seconds=2)},120,80,"]))
     (videos / "test.csv").write_text("\n".join([header, *rows[11:]]))
-    options = ["--encoder", tiny_qwen, "--samples", 21, "--seeds", 1, "--folds", 4, "--steps", 150, "-o", tmp_path]
+    options = ["--encoder", tiny_qwen, "--samples", 48, "--seeds", 1, "--folds", 4, "--steps", 150, "-o", tmp_path]
     result = rppg_engine("train", "bp", "--data", videos / "train.csv", *options)
     assert result.returncode == 0, result.stderr
     assert "line 13: gives no usable observation (shorter than a window); left out" in result.stderr
@@ -55,7 +55,7 @@ def test_training_on_videos_learns_how_shape_follows_pressure(videos, tiny_qwen,
     trained = bundle.describe(tmp_path)
     figures = trained.report["figures"]["accuracy"]["video"]
     assert figures["CALM-BP"]["mae"][0] < 0.7 * figures["training mean"]["mae"][0]
-    assert (trained.encoder, trained.samples, trained.states) == ("tiny-qwen3", 21, prior.STATES)
+    assert (trained.encoder, trained.samples, trained.states) == ("tiny-qwen3", 48, prior.STATES)
     assert trained.report["export_error_mmhg"] < 0.01
     assert len(np.unique(np.load(tmp_path / bundle.EMBEDDINGS), axis=0)) == 216
     assert not any(b"regressor.py" in path.read_bytes() for path in tmp_path.iterdir())
