@@ -25,7 +25,7 @@ _ANY_FILE_NAME = "surrogateescape"
 def encode(message: Message, lent: list[Any] | None = None) -> list[Any]:
     """The frames of `message`. Large arrays are not copied.
 
-    For a receiver on the same thread, large arrays and device arrays are appended to `lent` and get no frame.
+    For a receiver in the same process, large arrays and device arrays are appended to `lent` and get no frame.
     Without it, device arrays are brought to the host.
     """
     small = bytearray()

@@ -6,9 +6,11 @@ serves all consumers of a node, and the length of a consumer's queue is the cred
 """
 
 import struct
+import threading
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
 
 import zmq
 
@@ -33,6 +35,19 @@ def _socket(kind: int) -> Socket:
     return socket
 
 
+_SHELVES: WeakValueDictionary[str, deque[list[Any]]] = WeakValueDictionary()
+_SHELVES_LOCK = threading.Lock()
+
+
+def _shelf(edge: EdgePlan, address: str) -> deque[list[Any]] | None:
+    """Where the large arrays of each message wait, on an edge between two threads of one lane.
+
+    pyzmq's uncopied frames would wake a further thread to release each of them.
+    """
+    with _SHELVES_LOCK:
+        return _SHELVES.setdefault(address, deque()) if edge.same_process and not edge.to_sink else None
+
+
 class Inlet:
     """The consumer's end, with a queue for each lane that feeds it."""
 
@@ -51,6 +66,7 @@ class FarInlet(Inlet):
     def __init__(self, edge: EdgePlan, address: str) -> None:
         super().__init__(edge)
         self._unreturned: defaultdict[bytes, int] = defaultdict(int)
+        self._shelf = _shelf(edge, address)
         self.socket = _socket(zmq.ROUTER)
         self.socket.bind(address)
 
@@ -59,7 +75,9 @@ class FarInlet(Inlet):
         try:
             while True:
                 lane, header = receive(_NO_WAIT), receive()
-                if header:
+                if self._shelf is not None:
+                    self.queues[lane].append(codec.decode_trusted([header, receive()], self._shelf.popleft()))
+                elif header:
                     self.queues[lane].append(codec.decode_trusted([header, *self._array_frames()]))
                 else:  # A producer has connected anew. What it sent to an earlier consumer will never be credited.
                     self._grant(lane, self.edge.credits)
@@ -107,6 +125,7 @@ class Outlet:
         self.lateness = 0.0
         """How late the nodes behind this edge last were."""
         self._credits = edge.credits
+        self._shelf = _shelf(edge, address)
         self.socket = _socket(zmq.DEALER)
         self.socket.routing_id = lane
         self.socket.reconnect_ivl = 10
@@ -126,7 +145,13 @@ class Outlet:
         except zmq.Again:
             pass
 
-    def send(self, frames: Sequence[Any]) -> None:
+    def send(self, message: Message) -> None:
+        if self._shelf is None:
+            frames = codec.encode(message)
+        else:
+            lent: list[Any] = []
+            frames = codec.encode(message, lent)
+            self._shelf.append(lent)
         _send(self.socket, frames)
         self._credits -= 1
 

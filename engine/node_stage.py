@@ -12,6 +12,9 @@ from rppg_engine.engine.node import Buffered, Node, Periodic
 from rppg_engine.engine.plan import HostPlan
 from rppg_engine.engine.ports import ports_of
 from rppg_engine.engine.stage import Signals, Stage, Task
+from rppg_engine.engine.turns import Turn, Turns
+
+_TURNS = Turns()
 
 
 class NodeTask(Task):
@@ -47,12 +50,16 @@ class NodeStage(Stage):
                 self._running[task] = task.join(self.plan.lane.identity.encode())
 
     def _run(self) -> None:
+        turn = Turn(_TURNS)
         while self._running and not self.signals.abort.is_set():
-            if not self._take_turns():
+            if any(join.ready() and task.has_room() for task, join in self._running.items()):
+                with turn:
+                    self._step_each()
+            else:
                 self._wait()
         self._ended_in_order = not self._running
 
-    def _take_turns(self) -> bool:
+    def _step_each(self) -> bool:
         """Give each node what waits for it, but only one live message, which is in a hurry. Says whether any did."""
         stepped = False
         for task, join in list(self._running.items()):
@@ -72,16 +79,17 @@ class NodeStage(Stage):
         self._task, self._tick, self._busy_since = task, tick, begun
         if self.signals.bookmark:
             self.signals.bookmark.write(task.name, tick, task.on_period)
-        started = time.thread_time()
+        clock = task.clock(tick.live)
+        started = clock()
         results = task.driver.end(tick, body) if isinstance(body, End) else task.driver.feed(tick, body)
-        processed = time.thread_time()
+        processed = clock()
         self._busy_since = None
         task.calls += not isinstance(body, End)
         task.cpu_seconds += processed - started
         if results and (task.outlets or task.near):
             for result in results:
                 task.send(result)
-            task.transport_seconds += time.thread_time() - processed
+            task.transport_seconds += clock() - processed
         if tick.max_latency:
             # Each node takes off its own working time, so the source hears only of queueing, which thinning can cure.
             working = (time.monotonic() - begun) / tick.max_latency

@@ -63,9 +63,10 @@ class SourceStage(NodeStage):
         source, epoch, number, _, _, bound, duration = self._tick
         captures = self._source.read(max_latency)
         try:
-            started = time.thread_time()
+            clock = task.clock(live=bool(bound))
+            started = clock()
             for value, seconds, lasts, arrival, new_epoch in captures:
-                now, read = time.monotonic(), time.thread_time()
+                now, read = time.monotonic(), clock()
                 self._busy_since = None
                 task.calls += 1
                 task.cpu_seconds += read - started
@@ -79,13 +80,14 @@ class SourceStage(NodeStage):
                         self._wait()
                     self._tick, number = tick, number + 1
                     task.send(Message(tick, value))
-                task.transport_seconds += time.thread_time() - read
+                task.transport_seconds += clock() - read
                 # Nodes cost less on several items in a row, but a source of unknown length may pause at any item.
                 if duration is None or not task.has_room():
                     self._catch_up()
                 if signals.stop.is_set() or signals.abort.is_set():
                     return False
-                started = time.thread_time()
+                clock = task.clock(live=bool(bound))
+                started = clock()
                 self._busy_since = time.monotonic() if bound else None
             return True
         finally:
@@ -94,7 +96,7 @@ class SourceStage(NodeStage):
     def _catch_up(self) -> None:
         tick = self._tick
         while self._running and not self.signals.abort.is_set():
-            if not self._take_turns():
+            if not self._step_each():
                 if not any(task.outlets and not task.has_room() for task in self._running):
                     break
                 self._wait()

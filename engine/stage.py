@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 import zmq
 
-from rppg_engine.engine import codec
 from rppg_engine.engine.bookmark import Bookmark
 from rppg_engine.engine.edges import FarInlet, Inlet, NearOutlet, Outlet
 from rppg_engine.engine.message import End, Message, Tick
@@ -18,6 +17,8 @@ from rppg_engine.engine.plan import HostPlan
 from rppg_engine.engine.status import Failure, NodeStatistics, StageStatus, place_of
 
 POLL_MS = 50
+# Linux often switches threads when one reads its CPU clock, and that thread then sleeps on the interpreter's lock.
+LIVE_CALLS_PER_TIMING = 13
 
 
 @dataclass
@@ -44,6 +45,14 @@ class Task:
         self.calls = 0
         self.cpu_seconds = self.transport_seconds = 0.0
 
+    def clock(self, live: bool) -> Callable[[], float]:
+        """CPU seconds, for timing the next call. On a live stream, one timed frame stands for several."""
+        if not live or self.on_period:
+            return time.thread_time
+        if self.calls % LIVE_CALLS_PER_TIMING == LIVE_CALLS_PER_TIMING // 2:
+            return lambda: LIVE_CALLS_PER_TIMING * time.thread_time()
+        return lambda: 0.0
+
     def has_room(self) -> bool:
         if self.near and not self.near.has_room():
             return False
@@ -56,12 +65,11 @@ class Task:
     def send(self, message: Message) -> None:
         if self.near:
             self.near.send(message)
-        frames = codec.encode(message) if self.outlets else []
         for outlet in self.outlets:
             if outlet.lossy and not isinstance(message.body, End) and not outlet.has_room():
                 self.counters[f"shed_sink_{outlet.edge.consumer}"] += 1
             else:
-                outlet.send(frames)
+                outlet.send(message)
 
     def statistics(self) -> NodeStatistics:
         return NodeStatistics(self.calls, self.cpu_seconds, self.transport_seconds, dict(self.counters))

@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from rppg_engine.engine import Payload, Tick, codec
+from rppg_engine.engine import Payload, Tick
 from rppg_engine.engine.edges import FarInlet, Outlet
 from rppg_engine.engine.message import Message
 from rppg_engine.engine.plan import FRAME_CREDITS, EdgePlan
@@ -36,7 +36,7 @@ def edge_microseconds(payload: Payload, transport: str) -> float:
             for _ in range(MESSAGES):
                 while not outlet.has_room():
                     outlet.socket.poll()
-                outlet.send(codec.encode(Message(Tick(), payload)))
+                outlet.send(Message(Tick(), payload))
                 while not inlet.queues[b"0"]:
                     inlet.socket.poll()
                     inlet.receive_waiting()
