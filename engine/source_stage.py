@@ -1,6 +1,7 @@
 """The thread that reads a source. A file waits for the nodes behind it; a live source thins its frames when late."""
 
 import time
+from collections import deque
 from collections.abc import Mapping
 from contextlib import ExitStack
 
@@ -9,7 +10,7 @@ from rppg_engine.engine.message import End, Message, Skip, Tick
 from rppg_engine.engine.node import Node, Source
 from rppg_engine.engine.node_stage import NodeStage
 from rppg_engine.engine.parameters import fresh
-from rppg_engine.engine.plan import HostPlan
+from rppg_engine.engine.plan import FRAME_CREDITS, HostPlan
 from rppg_engine.engine.shedding import Shed, Stride
 from rppg_engine.engine.stage import POLL_MS, Signals, Task
 from rppg_engine.engine.status import Failure
@@ -21,6 +22,8 @@ class SourceStage(NodeStage):
     def __init__(self, plan: HostPlan, signals: Signals, name: str, pattern: Source, nodes: Mapping[str, Node]) -> None:
         self._source = fresh(pattern)
         self._reader = Task(name, self._source.counters)
+        # What the nodes report is about one of these items.
+        self._lateness_when_sent = deque([0.0], FRAME_CREDITS)
         super().__init__(plan, signals, nodes, ahead=[self._reader])
 
     def _fail(self, error: BaseException) -> None:
@@ -105,4 +108,10 @@ class SourceStage(NodeStage):
     def _keeps(self, stride: Stride, tick: Tick, now: float) -> bool:
         for outlet in self._reader.outlets:
             outlet.receive_waiting()
-        return stride.keeps(now, max(tick.lateness(), self._reader.lateness_behind()))
+        own, behind = tick.lateness(), self._reader.lateness_behind()
+        # Beyond halving, thin only for the nodes' sake: it cannot speed up the source, and would empty the windows.
+        counts_own = stride.step == 1 or not self._reader.has_room()
+        keeps = stride.keeps(now, max(own, behind) if counts_own else behind - max(self._lateness_when_sent))
+        if keeps:
+            self._lateness_when_sent.append(own)
+        return keeps

@@ -1,5 +1,7 @@
 """A live camera as one unbroken stream of captures: frames while it has them, and the reason while it has none."""
 
+import os
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -40,6 +42,8 @@ _AFTER_JUMP = _Wait("overloaded", Shed.KEYFRAME_JUMP.counter)
 _NOT_ADMITTED = _Wait("overloaded", "shed_camera")
 
 _ADMISSION = Admission()
+# More decoders than cores would starve the nodes. This way a shortage shows as waiting packets, which admission sees.
+_CORES = threading.Semaphore(len(os.sched_getaffinity(0)))
 
 
 def read_camera(camera: Camera, decoding: Decoding, max_latency: float, counters: Counter[str]) -> Iterator[Capture]:
@@ -115,7 +119,8 @@ class Connection:
             self._awaiting_keyframe = None
             self.decoder.forget()
         try:
-            pictures = self.decoder.decode(received.packet)
+            with _CORES:
+                pictures = self.decoder.decode(received.packet)
         except av.FFmpegError:
             self._note_damage()
             return

@@ -5,11 +5,12 @@ import time
 import pytest
 
 from rppg_engine.engine import RunError
+from rppg_engine.engine.message import End
 from rppg_engine.engine.run import Run
 from rppg_engine.engine.shedding import Stride
 from rppg_engine.engine.streaming import messages_of
 from support.servers import wait_for
-from support.toy_graphs import chain, plain, values
+from support.toy_graphs import chain, messages, plain, values
 from support.toy_nodes import Count, Scale, Slow, Stuck, Total, Trouble
 
 
@@ -100,3 +101,13 @@ def test_a_node_that_always_crashes_is_given_up_and_its_restarts_leave_no_thread
     with pytest.raises(RunError, match="ZeroDivisionError"):
         values(chain(Count(rate=2, paced=True), Trouble(how="raise", at=0)))
     wait_for(lambda: set(threading.enumerate()) <= before)
+
+
+@pytest.mark.realtime
+def test_a_source_that_is_late_by_itself_keeps_half_its_items():
+    class Behind(Count):
+        def read(self, max_latency):
+            return (each._replace(arrival=each.arrival - 0.6 * max_latency) for each in super().read(max_latency))
+
+    graph = chain(Behind(items=150, rate=50, paced=True), Scale(), max_latency=0.5)
+    assert 75 <= sum(not isinstance(body, End) for _, body in messages(graph)) < 150
