@@ -34,7 +34,7 @@ def colour_of(frame):
 
 
 def encode(path, pictures, codec="libx264", pixels="yuv420p", *, fps=30, start=0, audio=0, rotation=None, **settings):
-    """`audio` is the seconds of a tone in a track before the video. Settings: options, muxer, colorspace, color_range."""
+    """`audio` is the seconds of a tone in a first track. Settings: options, muxer, colorspace, color_range."""
     pictures = list(pictures)
     with av.open(f"file:{path}", "w", options=settings.get("muxer", {})) as output:
         sound = output.add_stream("aac", 16_000, layout="mono") if audio else None
