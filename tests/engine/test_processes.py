@@ -7,7 +7,9 @@ import signal
 import socket
 import stat
 import subprocess
+import tempfile
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -21,12 +23,18 @@ IN_WORKER = {"type": "Scale", "process": "worker"}
 
 
 @pytest.fixture
-def start(tmp_path):
+def temporary():
+    """The runs' temporary folder. `tmp_path` can be too long for a socket, and the engine would then use another."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        yield Path(folder)
+
+
+@pytest.fixture
+def start(temporary):
     started = []
-    (tmp_path / "tmp").mkdir()
 
     def start(*arguments, **environment):
-        environment = ENVIRONMENT | {"TMPDIR": str(tmp_path / "tmp")} | environment
+        environment = ENVIRONMENT | {"TMPDIR": str(temporary)} | environment
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         started.append(subprocess.Popen([COMMAND, "run", *arguments], env=environment, text=True, **pipes))
         return started[-1]
@@ -45,7 +53,7 @@ def test_a_consumer_that_starts_late_gets_the_first_message(tmp_path):
 @pytest.mark.realtime
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("source", [CAMERA, {"items": 10**6}], ids=["camera", "file"])
-def test_a_signal_with_messages_unsent_flushes_and_exits_in_time(tmp_path, start, number, source):
+def test_a_signal_with_messages_unsent_flushes_and_exits_in_time(tmp_path, temporary, start, number, source):
     path = tmp_path / "out.jsonl"
     process = start(graph_file(tmp_path, source, {"type": "Slow", "seconds": 0.3, "process": "a"}), "-o", path)
     wait_for(lambda: path.exists() and path.stat().st_size)
@@ -55,14 +63,14 @@ def test_a_signal_with_messages_unsent_flushes_and_exits_in_time(tmp_path, start
     assert (process.returncode, "Traceback" in errors) == (0 if source is CAMERA else 1, False)
     assert parse_records(path.read_text())[0]["value"] == 0
     assert all(map(is_gone, workers))
-    assert not list((tmp_path / "tmp").iterdir())
+    assert not list(temporary.iterdir())
 
 
-def test_workers_and_sockets_go_when_the_parent_is_killed(tmp_path, start):
+def test_workers_and_sockets_go_when_the_parent_is_killed(tmp_path, temporary, start):
     process = start(graph_file(tmp_path, CAMERA, IN_WORKER, output={"process": "sink"}))
     process.stdout.readline()
     workers = psutil.Process(process.pid).children()
-    (folder,) = (tmp_path / "tmp").iterdir()
+    (folder,) = temporary.iterdir()
     assert (len(workers), stat.S_IMODE(folder.stat().st_mode)) == (2, 0o700)
     process.kill()
     wait_for(lambda: all(map(is_gone, workers)) and not folder.exists())
