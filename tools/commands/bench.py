@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -48,6 +49,8 @@ def bench(
     setup = f"{graph} on {seconds} s of {f'real video, {video.name}' if video else 'rendered video'}"
     setup += f", {megabits:g} Mb/s at 720p, {len(os.sched_getaffinity(0))} cores"
     print(setup)
+    # As Ctrl-C does, so that the servers are stopped.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     tables = {}
     with tempfile.TemporaryDirectory(prefix="rppg-bench-") as folder:
         sizes = [height // 2 * 2 for height in heights or [480, 720, 1080]]
