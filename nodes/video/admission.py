@@ -44,6 +44,11 @@ class Admission:
                 self._let_in(now)
             return camera in self._inside
 
+    @property
+    def short(self) -> bool:
+        """Whether most cameras are late, or some are waiting outside."""
+        return self._overloaded or bool(self._outside)
+
     def leave(self, camera: object) -> None:
         with self._lock:
             self._inside.pop(camera, None)

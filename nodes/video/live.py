@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -42,7 +43,7 @@ _AFTER_JUMP = _Wait("overloaded", Shed.KEYFRAME_JUMP.counter)
 _NOT_ADMITTED = _Wait("overloaded", "shed_camera")
 
 _ADMISSION = Admission()
-# More decoders than cores would starve the nodes. This way a shortage shows as waiting packets, which admission sees.
+# In a shortage, more decoders than cores would starve the nodes and hide it from admission. Otherwise it only delays.
 _CORES = threading.Semaphore(len(os.sched_getaffinity(0)))
 
 
@@ -119,7 +120,7 @@ class Connection:
             self._awaiting_keyframe = None
             self.decoder.forget()
         try:
-            with _CORES:
+            with _CORES if _ADMISSION.short else nullcontext():
                 pictures = self.decoder.decode(received.packet)
         except av.FFmpegError:
             self._note_damage()

@@ -1,6 +1,14 @@
 from rppg_engine.nodes.video.admission import Admission
 
 
+def test_the_machine_is_short_only_while_most_cameras_are_late():
+    admission = Admission()
+    for late, short in (("a", False), ("ab", True), ("", False)):
+        for camera in "abc":
+            admission.admits(camera, camera in late, 0.0)
+        assert admission.short is short
+
+
 def play(admission, start, seconds, is_late, cameras=6):
     """Who is admitted at each of 30 packets a second. `is_late(camera, admitted)` stands for the machine."""
     history = [set(range(cameras))]
