@@ -1,10 +1,10 @@
 """Graph files, the node contract, ZeroMQ transport, scheduling and supervision. Knows nothing of faces or pulses."""
 
 from rppg_engine.engine.errors import RunError, UsageError
+from rppg_engine.engine.graph.ports import Latest
 from rppg_engine.engine.message import NO_KEY, Keyed, Payload, Skip, Tick
 from rppg_engine.engine.node import Buffered, Capture, Node, Periodic, Sink, Source
-from rppg_engine.engine.ports import Latest
-from rppg_engine.engine.shedding import Shed
+from rppg_engine.engine.runtime.shedding import Shed
 
 __all__ = [
     "NO_KEY",

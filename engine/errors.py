@@ -37,6 +37,6 @@ def without_credentials(text: str) -> str:
 def user_traceback(error: BaseException) -> str:
     """The traceback of `error` from the first frame that is not the engine's own."""
     frames = error.__traceback__
-    while frames and Path(frames.tb_frame.f_code.co_filename).parent == Path(__file__).parent:
+    while frames and Path(frames.tb_frame.f_code.co_filename).is_relative_to(Path(__file__).parent):
         frames = frames.tb_next
     return without_credentials("".join(traceback.format_exception(type(error), error, frames)).rstrip())

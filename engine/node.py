@@ -11,7 +11,7 @@ from pydantic import ConfigDict
 
 from rppg_engine.engine.errors import UsageError
 from rppg_engine.engine.message import Keyed, Payload, Skip, Tick
-from rppg_engine.engine.shedding import Shed
+from rppg_engine.engine.runtime.shedding import Shed
 
 WIRING_KEYS = ("type", "inputs", "process")
 

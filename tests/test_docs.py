@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from rppg_engine.tools.soak.servers import free_port
+from rppg_engine.tools.rigs.soak.servers import free_port
 from support.clips import clip
 from support.command import COMMAND, parse_records, run_records
 from support.needs import isolated, program

@@ -10,17 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rppg_engine import graphs
-from rppg_engine.engine import Node, UsageError, streaming
-from rppg_engine.engine.document import Entry
-from rppg_engine.engine.graph import Graph
-from rppg_engine.engine.loader import graph_names, load_graph
+from rppg_engine.engine import Node, UsageError
+from rppg_engine.engine.graph.document import Entry
+from rppg_engine.engine.graph.loader import graph_names, load_graph
+from rppg_engine.engine.graph.names import unknown
+from rppg_engine.engine.graph.node_types import find_node_type
+from rppg_engine.engine.graph.parameters import validated
+from rppg_engine.engine.graph.wiring import Graph
 from rppg_engine.engine.message import Message
-from rppg_engine.engine.names import unknown
-from rppg_engine.engine.node_types import find_node_type
-from rppg_engine.engine.parameters import validated
-from rppg_engine.engine.run import Run
+from rppg_engine.engine.runtime import streaming
+from rppg_engine.engine.runtime.run import Run
 from rppg_engine.nodes import CATALOG
-from rppg_engine.nodes.sinks.payloads import Records
+from rppg_engine.nodes.records.payloads import Records
 from rppg_engine.nodes.video.pushed import PushedFrames
 
 __all__ = ["Graph", "load", "node", "push", "records", "run", "tap"]

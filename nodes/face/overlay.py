@@ -9,7 +9,7 @@ from rppg_engine.engine import Keyed, Latest, Node, Skip
 from rppg_engine.nodes.face.drawing import caption, draw_caption, draw_skin
 from rppg_engine.nodes.face.payloads import Face, Skin
 from rppg_engine.nodes.face.regions import MAX_GRID, Region, bands
-from rppg_engine.nodes.sinks.payloads import Records
+from rppg_engine.nodes.records.payloads import Records
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.sampling import to_rgb
 

@@ -1,7 +1,6 @@
-"""Records and the places they go."""
+"""The places that records go."""
 
 NODES: dict[str, str] = {
-    "record": "records:RecordBuilder",
     "record_writer": "writer:RecordWriter",
     "terminal": "terminal:Terminal",
     "mqtt": "mqtt:Mqtt",

@@ -17,9 +17,9 @@ from paho.mqtt.reasoncodes import ReasonCode
 from pydantic import Field, SecretStr
 
 from rppg_engine.engine import RunError, Sink, Tick
+from rppg_engine.nodes.records.payloads import Records
 from rppg_engine.nodes.sinks.addresses import is_loopback
 from rppg_engine.nodes.sinks.home_assistant import discovery_messages
-from rppg_engine.nodes.sinks.payloads import Records
 
 log = logging.getLogger(__name__)
 

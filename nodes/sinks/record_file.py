@@ -4,7 +4,7 @@ import logging
 import os
 from pathlib import Path
 
-from rppg_engine.engine.earlier import EarlierContent, stamped
+from rppg_engine.engine.files.earlier import EarlierContent, stamped
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from rppg_engine.engine import Payload, Sink, Skip, Tick
-from rppg_engine.nodes.sinks.payloads import Records
+from rppg_engine.nodes.records.payloads import Records
 from rppg_engine.nodes.sinks.writer import STDOUT
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from pydantic import NonNegativeInt, PositiveFloat
 
 from rppg_engine.engine import RunError, Sink, Tick
 from rppg_engine.engine.errors import OutputClosedError
+from rppg_engine.nodes.records.payloads import Records
 from rppg_engine.nodes.sinks import formats
-from rppg_engine.nodes.sinks.payloads import Records
 from rppg_engine.nodes.sinks.record_file import RecordFile, write_all
 
 STDOUT = 1

@@ -10,8 +10,10 @@ import zmq.auth
 from pydantic import Field
 from zmq.auth.thread import ThreadAuthenticator
 
-from rppg_engine.engine import Payload, RunError, Sink, Skip, Tick, codec, limits
+from rppg_engine.engine import Payload, RunError, Sink, Skip, Tick
+from rppg_engine.engine.graph import limits
 from rppg_engine.engine.message import End, Message
+from rppg_engine.engine.transport import codec
 from rppg_engine.nodes.sinks.addresses import is_loopback
 
 DEFAULT_ADDRESS = "tcp://127.0.0.1:5556"

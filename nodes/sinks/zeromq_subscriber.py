@@ -12,15 +12,17 @@ from typing import Annotated, Any, Literal
 import zmq
 from pydantic import Field
 
-from rppg_engine.engine import NO_KEY, Capture, Keyed, Payload, RunError, Skip, Source, Tick, codec, limits
+from rppg_engine.engine import NO_KEY, Capture, Keyed, Payload, RunError, Skip, Source, Tick
+from rppg_engine.engine.graph import limits
 from rppg_engine.engine.message import End, Message
+from rppg_engine.engine.transport import codec
 from rppg_engine.nodes.pressure.payloads import Pressure
 from rppg_engine.nodes.pulse.payloads import HeartRate
+from rppg_engine.nodes.records.payloads import Records
 from rppg_engine.nodes.signal.payloads import Sample, Window
 from rppg_engine.nodes.sinks import zeromq
-from rppg_engine.nodes.sinks.payloads import Records
 from rppg_engine.nodes.video.frame import Frame
-from rppg_engine.nodes.video.publisher_clock import PublisherClock
+from rppg_engine.nodes.video.live.publisher_clock import PublisherClock
 
 log = logging.getLogger(__name__)
 

@@ -2,5 +2,5 @@
 
 NODES: dict[str, str] = {
     "video": "source:Video",
-    "video_writer": "writer:VideoWriter",
+    "video_writer": "write.writer:VideoWriter",
 }

@@ -10,12 +10,12 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from rppg_engine.engine import Capture, Shed, Source, UsageError
-from rppg_engine.nodes.video.cameras import Camera, DeviceCamera, NetworkCamera, is_url, public_name
 from rppg_engine.nodes.video.decoding import Decoding
 from rppg_engine.nodes.video.files import VideoFile
 from rppg_engine.nodes.video.folders import FrameFolder
 from rppg_engine.nodes.video.frame import Frame
-from rppg_engine.nodes.video.live import read_camera
+from rppg_engine.nodes.video.live.cameras import Camera, DeviceCamera, NetworkCamera, is_url, public_name
+from rppg_engine.nodes.video.live.stream import read_camera
 
 _DEVICE = re.compile(r"/dev/(video\d+|v4l/.+)")
 

@@ -5,8 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from rppg_engine.engine import Keyed, RunError, Skip, Tick, codec, limits
+from rppg_engine.engine import Keyed, RunError, Skip, Tick
+from rppg_engine.engine.graph import limits
 from rppg_engine.engine.message import End, Message
+from rppg_engine.engine.transport import codec
 from support.toy_payloads import Number
 
 any_array = arrays.arrays(st.sampled_from(["u1", "<f4", ">f8", "c8", "?"]), arrays.array_shapes(min_dims=0, min_side=0))

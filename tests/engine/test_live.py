@@ -6,9 +6,9 @@ import pytest
 
 from rppg_engine.engine import RunError
 from rppg_engine.engine.message import End
-from rppg_engine.engine.run import Run
-from rppg_engine.engine.shedding import Stride
-from rppg_engine.engine.streaming import messages_of
+from rppg_engine.engine.runtime.run import Run
+from rppg_engine.engine.runtime.shedding import Stride
+from rppg_engine.engine.runtime.streaming import messages_of
 from support.servers import wait_for
 from support.toy_graphs import chain, messages, plain, values
 from support.toy_nodes import Count, Scale, Slow, Stuck, Total, Trouble

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rppg_engine.engine import UsageError
-from rppg_engine.engine.graph import Graph
-from rppg_engine.engine.loader import load_graph
-from rppg_engine.engine.parameters import parameters_of
+from rppg_engine.engine.graph.loader import load_graph
+from rppg_engine.engine.graph.parameters import parameters_of
+from rppg_engine.engine.graph.wiring import Graph
 
 CATALOG = {name.lower(): f"support.toy_nodes:{name}" for name in ("Count", "Scale", "Add", "Total", "Rows")}
 GRAPH = """\

@@ -3,8 +3,8 @@ import stat
 import pytest
 
 from rppg_engine.engine import RunError, UsageError
-from rppg_engine.engine.recording import Recorder, Replay
-from rppg_engine.engine.run import Run
+from rppg_engine.engine.files.recording import Recorder, Replay
+from rppg_engine.engine.runtime.run import Run
 from support.toy_graphs import chain, messages, plain
 from support.toy_nodes import Add, Count, Scale, SkipOdd, Split, Total
 

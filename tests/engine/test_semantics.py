@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from rppg_engine.engine import Node, RunError, UsageError
-from rppg_engine.engine.graph import Graph
-from rppg_engine.engine.plan import FRAME_CREDITS
-from rppg_engine.engine.run import Run
-from rppg_engine.engine.streaming import tap
+from rppg_engine.engine.graph.wiring import Graph
+from rppg_engine.engine.runtime.plan import FRAME_CREDITS
+from rppg_engine.engine.runtime.run import Run
+from rppg_engine.engine.runtime.streaming import tap
 from support.toy_graphs import chain, messages, plain, values
 from support.toy_nodes import Add, Count, Delay, Scale, SkipOdd, Slow, Split, Stamp, Total, Trouble
 from support.toy_payloads import Number

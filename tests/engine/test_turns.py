@@ -1,8 +1,8 @@
 import threading
 import time
 
-from rppg_engine.engine import turns
-from rppg_engine.engine.turns import Turn, Turns
+from rppg_engine.engine.runtime import turns
+from rppg_engine.engine.runtime.turns import Turn, Turns
 
 
 def test_a_turn_waits_for_the_one_before(monkeypatch):

@@ -12,7 +12,7 @@ from paho.mqtt import subscribe
 from rppg_engine import graphs
 from rppg_engine.nodes.tables import read_waveform
 from rppg_engine.tools import api
-from rppg_engine.tools.soak.cameras import render_loop
+from rppg_engine.tools.rigs.soak.cameras import render_loop
 from rppg_engine.training.datasets.reference import ppg_rate
 from support.clips import clip
 from support.command import COMMAND, rppg_engine, run_records

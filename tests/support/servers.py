@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 
 import av
 
-from rppg_engine.tools.soak.publisher import publish
-from rppg_engine.tools.soak.servers import Broker, MediaServer
+from rppg_engine.tools.rigs.soak.publisher import publish
+from rppg_engine.tools.rigs.soak.servers import Broker, MediaServer
 from support.needs import program
 
 

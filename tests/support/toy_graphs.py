@@ -7,8 +7,8 @@ import psutil
 import yaml
 
 from rppg_engine.engine import Keyed, Skip
-from rppg_engine.engine.graph import Graph
-from rppg_engine.engine.streaming import tap
+from rppg_engine.engine.graph.wiring import Graph
+from rppg_engine.engine.runtime.streaming import tap
 from support import toy_nodes
 
 TOYS = toy_nodes.__file__

@@ -22,7 +22,7 @@ from rppg_engine.engine import (
     Source,
     Tick,
 )
-from rppg_engine.nodes.sinks.payloads import Records
+from rppg_engine.nodes.records.payloads import Records
 
 # Graph files load this file under a name of their own, and one payload name has one owner.
 from support.toy_payloads import Number

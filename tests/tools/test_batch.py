@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from rppg_engine.engine import UsageError
-from rppg_engine.tools.batch.results import plan_items
+from rppg_engine.tools.running.batch.results import plan_items
 from support.clips import clip
 from support.command import parse_records, rppg_engine
 from support.toy_graphs import ENVIRONMENT, graph_file

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from rppg_engine.nodes import CATALOG
-from rppg_engine.tools.reference.describe import describe_all
+from rppg_engine.tools.inspect.reference.describe import describe_all
 from support.clips import clip
 from support.command import COMMAND, rppg_engine
 

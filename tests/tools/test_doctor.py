@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from rppg_engine.tools.doctor.grading import grade_survey
-from rppg_engine.tools.doctor.survey import survey_source
-from rppg_engine.tools.soak.cameras import render_loop
+from rppg_engine.tools.inspect.doctor.grading import grade_survey
+from rppg_engine.tools.inspect.doctor.survey import survey_source
+from rppg_engine.tools.rigs.soak.cameras import render_loop
 from support.clips import clip
 from support.command import rppg_engine
 from support.numbered_video import encode

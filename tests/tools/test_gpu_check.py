@@ -9,7 +9,7 @@ import pytest
 from rppg_engine.nodes.pulse.extractor import Extractor
 from rppg_engine.nodes.signal.arrays import device_namespace, on_cuda, to_host
 from rppg_engine.nodes.signal.filter_nodes import Detrend
-from rppg_engine.tools import gpu_check
+from rppg_engine.tools.rigs import gpu_check
 from support.traces import frame_times, samples, skin, started, wave, windows
 
 

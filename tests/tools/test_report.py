@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from rppg_engine.engine import Tick, UsageError
-from rppg_engine.nodes.sinks.payloads import Records
+from rppg_engine.nodes.records.payloads import Records
 from rppg_engine.nodes.sinks.writer import RecordWriter
-from rppg_engine.tools.report.page import NO_WAVEFORM, render
-from rppg_engine.tools.report.series import read_series
+from rppg_engine.tools.inspect.report.page import NO_WAVEFORM, render
+from rppg_engine.tools.inspect.report.series import read_series
 from support.command import rppg_engine
 
 NAME = r"<b>$\oops$"

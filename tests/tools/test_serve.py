@@ -12,8 +12,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
 
-from rppg_engine.tools.soak.cameras import render_loop
-from rppg_engine.tools.soak.servers import free_port
+from rppg_engine.tools.rigs.soak.cameras import render_loop
+from rppg_engine.tools.rigs.soak.servers import free_port
 from support.command import COMMAND, rppg_engine
 from support.needs import program
 from support.servers import media_server, publishing, wait_for

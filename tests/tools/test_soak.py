@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from rppg_engine.tools.soak.verdict import Evidence, Fault, Usage, judge
+from rppg_engine.tools.rigs.soak.verdict import Evidence, Fault, Usage, judge
 from support.command import rppg_engine
 from support.needs import program
 

@@ -35,10 +35,10 @@ def bench(
 ) -> None:
     """Measure speed and memory beside decoding alone, a bare loop and other tools."""
     from rppg_engine.engine import UsageError
-    from rppg_engine.engine.names import unknown
+    from rppg_engine.engine.graph.names import unknown
     from rppg_engine.tools import api
-    from rppg_engine.tools.bench.suite import PARTS, Bench
     from rppg_engine.tools.evaluation.peers import PEERS
+    from rppg_engine.tools.rigs.bench.suite import PARTS, Bench
 
     for part in set(parts or []) - set(PARTS):
         raise UsageError(unknown("part", part, PARTS))

@@ -58,7 +58,7 @@ def score(
 ) -> None:
     """Run `bp_live` on each video, and compare its records with the references and with the training mean."""
     from rppg_engine.engine.logs import configure_logging
-    from rppg_engine.tools.pressure_scoring import score_manifest
+    from rppg_engine.tools.evaluation.pressure_scoring import score_manifest
 
     configure_logging()
     typer.echo(

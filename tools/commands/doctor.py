@@ -8,7 +8,7 @@ import typer
 from rppg_engine.tools.commands.options import SetOption, parse_settings
 
 if TYPE_CHECKING:
-    from rppg_engine.tools.doctor import Finding
+    from rppg_engine.tools.inspect.doctor import Finding
 
 
 def doctor(
@@ -19,10 +19,10 @@ def doctor(
     """Check the install, and whether a source's frame rate, bit rate, light and face size can carry a pulse."""
     from rppg_engine.engine import RunError
     from rppg_engine.engine.logs import configure_logging
-    from rppg_engine.tools.doctor.grading import grade_survey
-    from rppg_engine.tools.doctor.install import check_install
-    from rppg_engine.tools.doctor.survey import survey_source
-    from rppg_engine.tools.jobs import expand_inputs
+    from rppg_engine.tools.inspect.doctor.grading import grade_survey
+    from rppg_engine.tools.inspect.doctor.install import check_install
+    from rppg_engine.tools.inspect.doctor.survey import survey_source
+    from rppg_engine.tools.running.jobs import expand_inputs
 
     configure_logging()
     failed = _show(check_install())

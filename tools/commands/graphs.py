@@ -13,7 +13,8 @@ from rppg_engine.tools.commands.options import GraphArgument, SetOption, parse_s
 def check(graph: GraphArgument, settings: SetOption = None) -> None:
     """Check a graph without running it."""
     from rppg_engine.engine.logs import configure_logging
-    from rppg_engine.tools import api, jobs
+    from rppg_engine.tools import api
+    from rppg_engine.tools.running import jobs
 
     configure_logging()
     loaded = api.load(graph, parse_settings(settings))
@@ -31,7 +32,7 @@ def draw(
     """Draw a graph: Mermaid on stdout, or a picture with -o."""
     from rppg_engine.engine import RunError, UsageError
     from rppg_engine.tools import api
-    from rppg_engine.tools.reference import drawing
+    from rppg_engine.tools.inspect.reference import drawing
 
     loaded = api.load(graph, parse_settings(settings))
     try:
@@ -52,10 +53,10 @@ def nodes(
     markdown: Annotated[bool, typer.Option("--markdown", help="Print the whole reference as Markdown.")] = False,
 ) -> None:
     """List the node types, or show one's ports and parameters."""
-    from rppg_engine.engine.node_types import find_node_type, with_plugins
+    from rppg_engine.engine.graph.node_types import find_node_type, with_plugins
     from rppg_engine.nodes import CATALOG
-    from rppg_engine.tools.reference.describe import describe, describe_all
-    from rppg_engine.tools.reference.markdown import reference
+    from rppg_engine.tools.inspect.reference.describe import describe, describe_all
+    from rppg_engine.tools.inspect.reference.markdown import reference
 
     def entry(term: str, text: str, width: int = 20) -> None:
         print(textwrap.fill(text, 110, initial_indent=f"{term} ".ljust(width), subsequent_indent=" " * width) or term)
@@ -78,9 +79,9 @@ def nodes(
 
 def schema() -> None:
     """Print the JSON Schema of graph files, for an editor."""
-    from rppg_engine.engine.node_types import with_plugins
+    from rppg_engine.engine.graph.node_types import with_plugins
     from rppg_engine.nodes import CATALOG
-    from rppg_engine.tools.reference.describe import describe_all
-    from rppg_engine.tools.reference.schema import graph_schema
+    from rppg_engine.tools.inspect.reference.describe import describe_all
+    from rppg_engine.tools.inspect.reference.schema import graph_schema
 
     print(json.dumps(graph_schema(describe_all(with_plugins(CATALOG))), indent=1))

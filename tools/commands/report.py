@@ -20,8 +20,8 @@ def report(
 ) -> None:
     """Draw a run's waveform, spectrogram, rate, quality and pressure range over time."""
     from rppg_engine.engine import RunError, UsageError
-    from rppg_engine.tools.report.page import is_waveform_file, render
-    from rppg_engine.tools.report.series import read_series
+    from rppg_engine.tools.inspect.report.page import is_waveform_file, render
+    from rppg_engine.tools.inspect.report.series import read_series
 
     series = read_series(results)
     output = output or results.with_suffix(".html")

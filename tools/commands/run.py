@@ -59,8 +59,8 @@ def run(
 ) -> None:
     """Run a graph on videos or cameras."""
     from rppg_engine.engine import UsageError, logs
-    from rppg_engine.engine.run import Run
-    from rppg_engine.tools import jobs, service
+    from rppg_engine.engine.runtime.run import Run
+    from rppg_engine.tools.running import jobs, service
 
     if log_format:
         os.environ[logs.FORMAT_VARIABLE] = log_format
@@ -72,7 +72,7 @@ def run(
         raise UsageError("--preview is part of the live page; add --serve PORT")
     job = jobs.Job(graph, parse_settings(settings), waveform)
     if output is not None and (output.endswith("/") or os.path.isdir(output)):  # noqa: PTH112
-        from rppg_engine.tools.batch.files import run_files
+        from rppg_engine.tools.running.batch.files import run_files
 
         if record or serve or profile:
             raise UsageError("--record, --serve and --profile are for one run, and -o names a folder")
@@ -81,7 +81,7 @@ def run(
         raise UsageError("--format is for an output folder; a file's extension picks its format")
     loaded, sources = job.load(output), jobs.expand_inputs(inputs or [])
     if cluster:
-        from rppg_engine.tools.batch.cameras import relay_from_cluster
+        from rppg_engine.tools.running.batch.cameras import relay_from_cluster
 
         loaded, sources = relay_from_cluster(job, loaded, sources, cluster), []
     jobs.add_recorders(loaded, parse_settings(record, "--record", "NODE=FILE.rppg"))
@@ -89,11 +89,11 @@ def run(
     jobs.warn_of_unused(running.graph)
     with ExitStack() as stack:
         if profile:
-            from rppg_engine.tools.profile import print_profile
+            from rppg_engine.tools.running.profile import print_profile
 
             stack.callback(print_profile, running)
         if serve is not None:
-            from rppg_engine.tools.serve import serving
+            from rppg_engine.tools.running.serve import serving
 
             stack.enter_context(serving(running, serve, preview))
         service.execute(running)

@@ -26,7 +26,7 @@ def soak(
     Needs mediamtx and mosquitto on PATH, and starts them on loopback.
     """
     from rppg_engine.engine import RunError, UsageError
-    from rppg_engine.tools.soak.trial import Trial
+    from rppg_engine.tools.rigs.soak.trial import Trial
 
     sides = re.fullmatch(r"(\d{2,3}[02468])x(\d{2,3}[02468])", size)
     if not sides:

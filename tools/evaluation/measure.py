@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rppg_engine.engine import Keyed, RunError, Skip, UsageError
-from rppg_engine.engine.graph import Graph
+from rppg_engine.engine.graph.wiring import Graph
 from rppg_engine.engine.message import End
 from rppg_engine.nodes.pulse.extractor import Extractor
 from rppg_engine.nodes.pulse.payloads import HeartRate, Pulse

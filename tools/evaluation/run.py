@@ -16,7 +16,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from rppg_engine.engine import RunError, UsageError
-from rppg_engine.engine.names import unknown
+from rppg_engine.engine.graph.names import unknown
 from rppg_engine.nodes.pulse.extractor import Extractor
 from rppg_engine.tools import api
 from rppg_engine.tools.evaluation.measure import Comparison, compressed, read_with_peer

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from rppg_engine.engine import UsageError
-from rppg_engine.engine.graph import Graph
-from rppg_engine.engine.parameters import fresh
+from rppg_engine.engine.graph.parameters import fresh
+from rppg_engine.engine.graph.wiring import Graph
 from rppg_engine.nodes.pressure import bundle
 from rppg_engine.nodes.pressure.estimator import Estimator
 from rppg_engine.nodes.pressure.profile import Profile, Reading

@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.progress import track
 
 from rppg_engine.engine import RunError, UsageError
-from rppg_engine.engine.graph import Graph
+from rppg_engine.engine.graph.wiring import Graph
 from rppg_engine.nodes.pressure import bundle, prior
 from rppg_engine.training.pressure import camera, card, contact, controls, manifest, videos
 from rppg_engine.training.pressure.checkpoints import FOLDER, Arrays, Checkpoints

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from rppg_engine.engine import Keyed, RunError, Skip, UsageError, streaming
-from rppg_engine.engine.graph import Graph
-from rppg_engine.engine.parameters import parameters_of
+from rppg_engine.engine import Keyed, RunError, Skip, UsageError
+from rppg_engine.engine.graph.parameters import parameters_of
+from rppg_engine.engine.graph.wiring import Graph
+from rppg_engine.engine.runtime import streaming
 from rppg_engine.nodes.pressure.payloads import Observations
 from rppg_engine.nodes.pressure.prior import STATES
 from rppg_engine.training.pressure.checkpoints import Arrays, Checkpoints

@@ -9,8 +9,8 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from rppg_engine.engine import RunError, Tick
+from rppg_engine.nodes.records.payloads import Records
 from rppg_engine.nodes.sinks.mqtt import Mqtt
-from rppg_engine.nodes.sinks.payloads import Records
 from rppg_engine.tools import api
 from support.needs import program
 from support.servers import broker, wait_for

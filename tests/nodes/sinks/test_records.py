@@ -6,7 +6,7 @@ import pytest
 from rppg_engine.engine import NO_KEY, Keyed, RunError, Skip, Tick
 from rppg_engine.nodes.pressure.payloads import Pressure
 from rppg_engine.nodes.pulse.payloads import HeartRate
-from rppg_engine.nodes.sinks.records import RecordBuilder
+from rppg_engine.nodes.records.builder import RecordBuilder
 from rppg_engine.nodes.sinks.terminal import describe
 
 TICK = Tick("clip", time=10.0)

@@ -4,7 +4,7 @@ import stat
 import pytest
 
 from rppg_engine.engine import RunError, Tick
-from rppg_engine.nodes.sinks.payloads import Records
+from rppg_engine.nodes.records.payloads import Records
 from rppg_engine.nodes.sinks.writer import RecordWriter
 from support.command import parse_records
 

@@ -10,10 +10,10 @@ import pytest
 import zmq
 
 from rppg_engine.engine import Keyed, RunError, Skip, Tick, UsageError
+from rppg_engine.nodes.records.payloads import Records
 from rppg_engine.nodes.signal.payloads import Sample
-from rppg_engine.nodes.sinks.payloads import Records
 from rppg_engine.tools import api
-from rppg_engine.tools.soak.servers import free_port
+from rppg_engine.tools.rigs.soak.servers import free_port
 from support.command import rppg_engine
 
 pytestmark = pytest.mark.realtime

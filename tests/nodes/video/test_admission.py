@@ -1,4 +1,4 @@
-from rppg_engine.nodes.video.admission import Admission
+from rppg_engine.nodes.video.live.admission import Admission
 
 
 def test_the_machine_is_short_only_while_most_cameras_are_late():

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rppg_engine.nodes.video.h264 import FrameNumbers
+from rppg_engine.nodes.video.live.h264 import FrameNumbers
 from support.numbered_video import encode, picture
 
 MATRIX = ",".join(map(str, range(10, 26)))

@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rppg_engine.engine import RunError, Skip, UsageError
-from rppg_engine.nodes.video.cameras import public_name, spellings
+from rppg_engine.nodes.video.live.cameras import public_name, spellings
 from rppg_engine.nodes.video.source import Video
-from rppg_engine.tools.soak import publisher
-from rppg_engine.tools.soak.servers import Child
+from rppg_engine.tools.rigs.soak import publisher
+from rppg_engine.tools.rigs.soak.servers import Child
 from support.numbered_video import encode, number_of, picture
 from support.rtsp_relay import Relay, rtp_time, shifted
 from support.servers import media_server, publishing

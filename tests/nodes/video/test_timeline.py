@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rppg_engine.nodes.video.publisher_clock import PublisherClock
+from rppg_engine.nodes.video.live.publisher_clock import PublisherClock
 from rppg_engine.nodes.video.timeline import Timeline
 
 EVEN = [number / 25 for number in range(20)]

@@ -9,7 +9,7 @@ from rppg_engine.engine import RunError, Tick, UsageError
 from rppg_engine.nodes.video.files import read_frames
 from rppg_engine.nodes.video.frame import Frame, Sound
 from rppg_engine.nodes.video.sampling import to_rgb
-from rppg_engine.nodes.video.writer import VideoWriter
+from rppg_engine.nodes.video.write.writer import VideoWriter
 from support.needs import program
 
 

@@ -1,0 +1,1 @@
+"""Reading a graph file, and checking its nodes and wiring."""

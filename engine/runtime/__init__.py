@@ -1,0 +1,1 @@
+"""Running a graph: lanes, stages, workers, supervision and overload."""

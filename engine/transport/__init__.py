@@ -1,0 +1,1 @@
+"""Messages between threads and processes: the codec, edges with credits, and joins."""

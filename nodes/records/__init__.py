@@ -1,0 +1,3 @@
+"""The record and its statuses."""
+
+NODES: dict[str, str] = {"record": "builder:RecordBuilder"}

@@ -1,0 +1,1 @@
+"""Live cameras: connecting, receiving and checking their clocks."""

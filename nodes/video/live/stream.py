@@ -1,0 +1,190 @@
+"""A live camera as one unbroken stream of captures: frames while it has them, and the reason while it has none."""
+
+import os
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import NamedTuple
+
+import av
+
+from rppg_engine.engine import Capture, Shed, Skip
+from rppg_engine.nodes.video.decoding import Decoder, Decoding, picture_format
+from rppg_engine.nodes.video.frame import Frame
+from rppg_engine.nodes.video.live.admission import Admission
+from rppg_engine.nodes.video.live.cameras import Camera
+from rppg_engine.nodes.video.live.h264 import FrameNumbers
+from rppg_engine.nodes.video.live.publisher_clock import PublisherClock
+from rppg_engine.nodes.video.live.receiver import Received, Receiver
+from rppg_engine.nodes.video.live.soundtrack import Soundtrack
+from rppg_engine.nodes.video.timeline import Timeline
+
+_SKIP_SECONDS = 0.25
+# A shorter silence is a gap for the window to judge. A longer one breaks the stream.
+_BREAK_SECONDS = 1.0
+# A backlog that lasts this long will not drain, and only a new connection gets rid of it.
+_BEHIND_SECONDS = 3.0
+_USUAL_STEP = 1 / 30
+
+
+class _Wait(NamedTuple):
+    """Why frames are passed over until a keyframe comes."""
+
+    status: str
+    counter: str
+
+
+_AT_START = _Wait("warming_up", "frames_before_keyframe")
+_AFTER_DAMAGE = _Wait("gap", "frames_damaged")
+_AFTER_JUMP = _Wait("overloaded", Shed.KEYFRAME_JUMP.counter)
+_NOT_ADMITTED = _Wait("overloaded", "shed_camera")
+
+_ADMISSION = Admission()
+# In a shortage, more decoders than cores would starve the nodes and hide it from admission. Otherwise it only delays.
+_CORES = threading.Semaphore(len(os.sched_getaffinity(0)))
+
+
+def read_camera(camera: Camera, decoding: Decoding, max_latency: float, counters: Counter[str]) -> Iterator[Capture]:
+    """Read for ever, through any number of reconnects."""
+    receiver = Receiver(camera, decoding, Shed.KEYFRAME_JUMP.value * max_latency, counters)
+    playout = Playout(counters)
+    connection: Connection | None = None
+    try:
+        while True:
+            if received := receiver.take(_SKIP_SECONDS / 4):
+                if connection is None or connection.decoder is not received.decoder:
+                    connection = Connection(received.decoder, max_latency, counters)
+                    playout.interrupt()
+                admitted = _ADMISSION.admits(receiver, connection.is_late(received), time.monotonic())
+                for frame, stamp, arrival in connection.decode(received, admitted):
+                    yield from playout.frames(frame, stamp, arrival)
+                if connection.hopelessly_behind():
+                    receiver.reconnect()
+            if skip := playout.silence(connection.silence() if connection and receiver.connected else "disconnected"):
+                yield skip
+    finally:
+        _ADMISSION.leave(receiver)
+        receiver.stop()
+
+
+class Connection:
+    """Decodes the packets of one connection, and keeps back frames that are damaged or stale."""
+
+    def __init__(self, decoder: Decoder, max_latency: float, counters: Counter[str]) -> None:
+        self.decoder = decoder
+        self._max_latency = max_latency
+        self._counters = counters
+        self._clock = PublisherClock()
+        self._soundtrack = Soundtrack()
+        self._arrival = self._last_punctual = time.monotonic()
+        self._frame_numbers = FrameNumbers(decoder.extradata) if decoder.codec == "h264" else None
+        self._awaiting_keyframe: _Wait | None = _AT_START
+
+    def silence(self) -> str:
+        """The status that explains why no frame comes."""
+        if time.monotonic() - self._arrival > _BREAK_SECONDS / 2:
+            return "disconnected"
+        return self._awaiting_keyframe.status if self._awaiting_keyframe else "gap"
+
+    def is_late(self, received: Received) -> bool:
+        """Whether this machine, and not the camera or the network, is holding packets up."""
+        waited = time.monotonic() - received.arrival
+        return self._awaiting_keyframe is _AFTER_JUMP or waited > Shed.MODEL_REFRESH.value * self._max_latency
+
+    def hopelessly_behind(self) -> bool:
+        return self._arrival - self._last_punctual > _BEHIND_SECONDS
+
+    def decode(self, received: Received, admitted: bool) -> Iterator[tuple[Frame, float | None, float]]:
+        """Yield each sound frame with its stamp, and the time at which it would have arrived with no backlog."""
+        if received.audio_decoder:
+            self._soundtrack.add(received.packet, received.audio_decoder)
+            return
+        # Neither a silence nor a wait for a keyframe is time spent behind.
+        if self._awaiting_keyframe or received.arrival - self._arrival > _BREAK_SECONDS:
+            self._last_punctual += received.arrival - self._arrival
+        self._arrival = received.arrival
+        if not admitted:
+            self._awaiting_keyframe = _NOT_ADMITTED
+        elif received.after_jump:
+            self._awaiting_keyframe = _AFTER_JUMP
+        follows_loss = self._frame_numbers and self._frame_numbers.follows_loss(memoryview(received.packet))
+        if follows_loss and not self._awaiting_keyframe:
+            self._awaiting_keyframe = _AFTER_DAMAGE
+        if self._awaiting_keyframe:
+            if not (admitted and received.packet.is_keyframe):
+                self._counters[self._awaiting_keyframe.counter] += 1
+                return
+            self._awaiting_keyframe = None
+            self.decoder.forget()
+        try:
+            with _CORES if _ADMISSION.short else nullcontext():
+                pictures = self.decoder.decode(received.packet)
+        except av.FFmpegError:
+            self._note_damage()
+            return
+        for picture in pictures:
+            stamp = self.decoder.stamp(picture)
+            if picture.is_corrupt or received.packet.is_corrupt:
+                self._note_damage()
+                return
+            delay = self._clock.delay(stamp, received.arrival)
+            if delay < Shed.WINDOW.value * self._max_latency:
+                self._last_punctual = received.arrival
+            if delay > Shed.KEYFRAME_JUMP.value * self._max_latency:
+                self._counters["frames_stale"] += 1
+            else:
+                yield self._soundtrack.attach(self.decoder.frame(picture), stamp), stamp, received.arrival - delay
+
+    def _note_damage(self) -> None:
+        """Every frame up to the next keyframe is predicted from the damaged one."""
+        self._awaiting_keyframe = _AFTER_DAMAGE
+        self._counters[_AFTER_DAMAGE.counter] += 1
+
+
+class Playout:
+    """Keeps media time running across breaks, by our own clock while there is no stream to give it."""
+
+    def __init__(self, counters: Counter[str]) -> None:
+        self._counters = counters
+        self._timeline: Timeline[tuple[Frame, float]] | None = None
+        self._start = 0.0
+        self._format: tuple[object, ...] | None = None
+        self._time: float | None = None
+        self._arrival = self._last_output = time.monotonic()
+        self._silent = False
+
+    def interrupt(self) -> None:
+        self._timeline = None
+
+    def frames(self, frame: Frame, stamp: float | None, arrival: float) -> Iterator[Capture]:
+        if self._timeline is None:
+            self._timeline = Timeline(_USUAL_STEP, _BREAK_SECONDS, self._counters)
+            self._start, self._format = self._time_at(arrival), None
+        for placed in self._timeline.place((frame, arrival), stamp):
+            frame, arrival = placed.item
+            previous_format, self._format = self._format, picture_format(frame)
+            new_epoch = self._time is not None and (placed.new_epoch or previous_format != self._format)
+            self._time, self._arrival = self._start + placed.time, arrival
+            self._silent = False
+            sound = tuple(replace(sound, time=self._time + sound.time) for sound in frame.sound)
+            frame = replace(frame, time=self._time, duration=placed.duration, sound=sound)
+            yield Capture(frame, self._time, placed.duration, arrival, new_epoch)
+            # Time that the graph took over this frame is no silence of the camera's.
+            self._last_output = time.monotonic()
+
+    def silence(self, reason: str) -> Capture | None:
+        """A skip, if one is due."""
+        now = time.monotonic()
+        if now - self._last_output < (_SKIP_SECONDS if self._silent else _BREAK_SECONDS):
+            return None
+        new_epoch = self._time is not None and not self._silent
+        self._time, self._arrival = self._time_at(now), now
+        self._timeline, self._last_output, self._silent = None, now, True
+        self._counters["silent_ticks"] += 1
+        return Capture(Skip(reason), self._time, 0.0, now, new_epoch)
+
+    def _time_at(self, instant: float) -> float:
+        return 0.0 if self._time is None else self._time + max(instant - self._arrival, 1e-3)

@@ -1,0 +1,1 @@
+"""Encoding video and its sound."""

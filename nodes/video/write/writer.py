@@ -1,0 +1,206 @@
+"""The `video_writer` node."""
+
+import itertools
+import logging
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Literal
+
+import av
+from av.container import OutputContainer
+from pydantic import Field
+
+from rppg_engine.engine import Node, RunError, Tick, UsageError
+from rppg_engine.nodes.video.frame import Frame
+from rppg_engine.nodes.video.live.cameras import explain, is_url, public_name, spellings
+from rppg_engine.nodes.video.write.encoding import Encoder, Quality
+
+# In fragments until it is closed, so that even a killed run leaves something that plays.
+_MP4 = {"movflags": "hybrid_fragmented+delay_moov", "frag_duration": "1000000"}
+_FORMATS = {".mp4": ("mp4", _MP4), ".m4v": ("mp4", _MP4), ".mov": ("mov", _MP4), ".mkv": ("matroska", {})}
+_WAIT_FOR_SOUND_SECONDS = 0.5
+_SERVER_SECONDS = 2.0
+
+log = logging.getLogger(__name__)
+
+
+class VideoWriter(Node):
+    """Frame in: an H.264 file or RTSP stream with the source's size, timing, orientation and sound.
+
+    The defaults keep changes of less than one 8-bit step, such as a pulse, at several times the usual bit rate.
+    A file is called NAME.partial.EXT until its source has truly ended.
+    """
+
+    path: str | None = None
+    """A .mp4, .m4v, .mov or .mkv file, or an rtsp:// address to publish to. `-o` sets it."""
+    crf: Annotated[float, Field(ge=0, le=51)] = 12
+    """x264's rate factor: 0 is lossless, and 6 more is about half the size."""
+    preset: Literal["ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow"] = "superfast"
+    """x264's trade of speed for size."""
+
+    def __post_init__(self) -> None:
+        if self.path and is_url(self.path):
+            if not self.path.lower().startswith(("rtsp://", "rtsps://")):
+                raise ValueError(f"{public_name(self.path)}: a stream's address starts with rtsp:// or rtsps://")
+        elif self.path and Path(self.path).suffix.lower() not in _FORMATS:
+            raise ValueError(f"{self.path}: a video's name ends in one of {', '.join(_FORMATS)}")
+
+    def writes(self) -> Iterable[Path]:
+        return [Path(self.path)] if self.path and not is_url(self.path) else []
+
+    def open(self) -> None:
+        if not self.path:
+            raise UsageError("this graph writes a video: give -o FILE.mp4 or -o rtsp://...")
+        quality = Quality(self.crf, self.preset)
+        self._output = _Stream(self.path, quality) if is_url(self.path) else _File(Path(self.path), quality)
+        self._waiting: list[Frame] = []
+
+    def process(self, frame: Frame, tick: Tick) -> None:
+        self._waiting.append(frame)
+        # Tracks have to be declared up front, and a live source's first frames may come before its first sound.
+        undecided = tick.live and not self._output.started and not frame.sound
+        if not undecided or frame.time - self._waiting[0].time >= _WAIT_FOR_SOUND_SECONDS:
+            self._write_waiting(tick.live)
+
+    def finish(self, complete: bool) -> None:
+        self._write_waiting(live=True)
+        self._output.finish(complete)
+
+    def close(self) -> None:
+        if hasattr(self, "_output"):
+            self._output.close()
+
+    def _write_waiting(self, live: bool) -> None:
+        frames, self._waiting = self._waiting, []
+        if frames and not self._output.write(frames, live):
+            self.counters["frames_unpublished"] += len(frames)
+
+
+class _Output:
+    def __init__(self, quality: Quality) -> None:
+        self._quality = quality
+        self._open: tuple[OutputContainer, Encoder] | None = None
+
+    @property
+    def started(self) -> bool:
+        return self._open is not None
+
+    def _connect(self) -> OutputContainer:
+        raise NotImplementedError
+
+    def _encode(self, frames: list[Frame]) -> None:
+        if self._open is None:
+            container, sound = self._connect(), next((sound for frame in frames for sound in frame.sound), None)
+            self._open = container, Encoder(container, frames[0], sound, self._quality, isinstance(self, _Stream))
+        for frame in frames:
+            self._open[1].write(frame)
+
+    def _end(self, complete: bool) -> None:
+        if self._open:
+            (container, encoder), self._open = self._open, None
+            try:
+                with container:
+                    encoder.finish(complete)
+            finally:
+                encoder.close()
+
+    def close(self) -> None:
+        with suppress(av.FFmpegError, OSError):
+            self._end(complete=False)
+
+
+class _File(_Output):
+    def __init__(self, path: Path, quality: Quality) -> None:
+        super().__init__(quality)
+        if path.exists() and not path.is_file():
+            raise RunError(f"cannot write {path}: it is not a plain file")
+        self._path = path
+        self._partial = _claim_partial_name(path)
+
+    def write(self, frames: list[Frame], live: bool) -> bool:
+        try:
+            self._encode(frames)
+        except (av.FFmpegError, OSError) as error:
+            raise RunError(f"cannot write {self._path}: {error.strerror}") from None
+        return True
+
+    def finish(self, complete: bool) -> None:
+        whole = complete and self.started
+        try:
+            self._end(complete)
+            if whole:
+                self._partial.replace(self._path)
+        except (av.FFmpegError, OSError) as error:
+            raise RunError(f"cannot write {self._path}: {error.strerror}") from None
+
+    def close(self) -> None:
+        super().close()
+        if self._partial.exists():
+            if self._partial.stat().st_size:
+                log.warning("the video is unfinished; what there is of it is in %s", self._partial)
+            else:
+                self._partial.unlink()
+
+    def _connect(self) -> OutputContainer:
+        name, options = _FORMATS[self._path.suffix.lower()]
+        options = options | {"fflags": "+bitexact+flush_packets"}
+        return av.open(f"file:{self._partial}", "w", format=name, container_options=options)
+
+
+class _Stream(_Output):
+    def __init__(self, url: str, quality: Quality) -> None:
+        super().__init__(quality)
+        self._url = url
+        self._retry_at: float | None = None
+        """None until the server has taken the stream once."""
+        self._zero: float | None = None
+
+    def write(self, frames: list[Frame], live: bool) -> bool:
+        if not live:
+            self._zero = self._zero or time.monotonic() - frames[0].time
+            time.sleep(max(0, self._zero + frames[0].time - time.monotonic()))
+        if time.monotonic() < (self._retry_at or 0):
+            return False
+        was_started = self.started
+        try:
+            self._encode(frames)
+        except (av.FFmpegError, OSError) as error:
+            self.close()
+            cause = explain(error) if isinstance(error, av.FFmpegError) else error.strerror
+            message = f"cannot publish to {public_name(self._url)}: {cause}"
+            if self._retry_at is None or not live:
+                raise RunError(message) from None
+            if was_started:
+                log.warning("%s; trying again", message)
+            self._retry_at = time.monotonic() + _SERVER_SECONDS
+            return False
+        self._retry_at = 0
+        return True
+
+    def finish(self, complete: bool) -> None:
+        self.close()
+
+    def _connect(self) -> OutputContainer:
+        # Left alone, FFmpeg holds the picture back for up to 10 s while it waits for sound.
+        options = {
+            "rtsp_transport": "tcp",
+            "timeout": str(int(_SERVER_SECONDS * 1e6)),
+            "max_interleave_delta": "100000",
+        }
+        return av.open(spellings(self._url)[0], "w", format="rtsp", container_options=options)
+
+
+def _claim_partial_name(path: Path) -> Path:
+    """Create an empty file beside `path`. What an earlier, unfinished run left is kept."""
+    for number in itertools.count(1):
+        partial = path.with_name(f"{path.stem}.partial{f'-{number}' if number > 1 else ''}{path.suffix}")
+        try:
+            partial.touch(exist_ok=False)
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise RunError(f"cannot write {path}: {error.strerror}") from None
+        return partial
+    raise AssertionError

@@ -1,0 +1,1 @@
+"""Looking at a camera, a graph or a run's records."""

@@ -1,0 +1,80 @@
+"""Watching a source for a while through the heart-rate graph."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rppg_engine.engine import Keyed, Node, Skip, Tick
+from rppg_engine.engine.message import Message
+from rppg_engine.engine.runtime.run import Run
+from rppg_engine.nodes.face.payloads import Face, Skin
+from rppg_engine.nodes.video.files import VideoFile
+from rppg_engine.nodes.video.frame import Frame
+from rppg_engine.tools import api
+
+# How long a camera may take to answer and send its first keyframe.
+CONNECTING_SECONDS = 10.0
+
+
+@dataclass
+class Survey:
+    """Of the largest face in each frame."""
+
+    times: list[float] = field(default_factory=list)
+    size: tuple[int, int] = (0, 0)
+    widths: list[float] = field(default_factory=list)
+    colours: list[Any] = field(default_factory=list)
+    """The skin's mean RGB."""
+    clipped: list[float] = field(default_factory=list)
+    """The share of the skin that is burnt out."""
+    records: list[dict[str, Any]] = field(default_factory=list)
+    counters: Counter[str] = field(default_factory=Counter)
+    bits_per_second: float | None = None
+
+    def look(self, time: float, frame: Frame, faces: Keyed[Face], skins: Keyed[Skin]) -> None:
+        self.times.append(time)
+        self.size = frame.size
+        if skins:
+            key = max(skins, key=lambda key: faces[key].width)
+            self.widths.append(faces[key].width)
+            if (skin := faces[key].rgb[:, skins[key].mask * faces[key].visible > 0.5]).size:
+                self.colours.append(skin.mean(axis=1))
+                self.clipped.append(float(np.mean(skin.max(axis=0) > 250)))
+
+
+class _Surveyor(Node):
+    look: Any
+
+    def process(self, tick: Tick, frame: Frame, faces: Keyed[Face] | Skip, skins: Keyed[Skin] | Skip) -> None:
+        self.look(tick.time, frame, faces, Keyed() if isinstance(skins, Skip) else skins)
+
+
+def survey_source(source: str, seconds: float, settings: Mapping[str, str]) -> Survey:
+    """Read `seconds` of video, or as much as there is."""
+    survey = Survey()
+
+    def take_records(message: Message) -> None:
+        if survey.times:
+            survey.records += message.body.rows
+        if message.tick.time >= (survey.times[0] + seconds if survey.times else CONNECTING_SECONDS):
+            run.stop()
+
+    graph = api.load("heart_rate", settings).upstream_of(["record"])
+    graph.add("survey", _Surveyor(look=survey.look), frame="camera", faces="face", skins="skin")
+    run = Run(graph, [source])
+    run.watch("record", take_records)
+    run.execute()
+    ((name, statistics),) = run.statistics().sources.items()
+    survey.counters.update(statistics.nodes["camera"].counters)
+    if run.sources[name].live and len(survey.times) > 1:
+        frames = statistics.nodes["camera"].calls - survey.counters["silent_ticks"]
+        share = frames / (frames + survey.counters["frames_before_keyframe"])
+        survey.bits_per_second = 8 * survey.counters["bytes_received"] * share / (survey.times[-1] - survey.times[0])
+    elif Path(source).is_file():
+        with VideoFile(Path(source)) as video:
+            survey.bits_per_second = video.stream.bit_rate or video.container.bit_rate
+    return survey

@@ -1,0 +1,1 @@
+"""Developers' rigs: the benchmark, the soak and the GPU check."""

@@ -1,0 +1,61 @@
+"""What the engine is measured against, each run as a process of its own: `decode VIDEO` or `bare VIDEO GRAPH`."""
+
+import os
+import sys
+
+
+def decode(video: str) -> None:
+    """Decoding and nothing else, on one thread, which is its cheapest."""
+    import av
+
+    with av.open(video) as container:
+        container.streams.video[0].thread_count = 1
+        for _ in container.decode(video=0):
+            pass
+
+
+def bare(video: str, graph_name: str) -> None:
+    """The graph's nodes called in turn on one thread, with no socket, encoding or supervisor."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from rppg_engine.engine import Source, Tick
+    from rppg_engine.engine.graph.parameters import fresh
+    from rppg_engine.engine.message import End, Message
+    from rppg_engine.engine.runtime.driver import driver_for
+    from rppg_engine.tools import api
+
+    graph = api.load(graph_name)
+    streams = graph.check()
+    source_name, source = graph.source.name, fresh(graph.source.node, input=video)
+    assert isinstance(source, Source)
+    steps = []
+    for step in (graph.steps[name] for name in streams if name != source_name):
+        keyed = [port for port, producer in step.producers.items() if streams[producer].keyed]
+        steps.append((step.name, step.producers, driver_for(step.node, keyed, on_period=False)))
+        steps[-1][2].open()
+
+    def feed(message: Message) -> None:
+        given = {source_name: [message]}
+        for name, producers, driver in steps:
+            given[name] = results = []
+            for joined in zip(*[given[producer] for producer in producers.values()], strict=True):
+                tick, body = joined[0]
+                if isinstance(body, End):
+                    results += driver.end(tick, body)
+                else:
+                    results += driver.feed(
+                        tick, {port: each.body for port, each in zip(producers, joined, strict=True)}
+                    )
+
+    source.open()
+    name, end = source.name, 0.0
+    for number, capture in enumerate(source.read(graph.max_latency)):
+        feed(Message(Tick(name, 0, number, capture.time), capture.value))
+        end = capture.time + capture.duration
+    feed(Message(Tick(name, time=end), End(complete=True)))
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "decode":
+        decode(sys.argv[2])
+    else:
+        bare(*sys.argv[2:])

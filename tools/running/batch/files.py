@@ -1,0 +1,64 @@
+"""`run -o FOLDER/`: one result per input, with finished ones skipped and bad ones reported."""
+
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from rppg_engine.engine import RunError, UsageError
+from rppg_engine.engine.errors import without_credentials
+from rppg_engine.engine.graph.parameters import fresh
+from rppg_engine.engine.graph.wiring import Graph
+from rppg_engine.nodes.sinks.writer import RecordWriter
+from rppg_engine.tools.running.batch.cluster import run_on_cluster
+from rppg_engine.tools.running.batch.local import run_locally
+from rppg_engine.tools.running.batch.results import Item, claim_folder, plan_items
+from rppg_engine.tools.running.jobs import OUTPUT_NODE, Job, with_output
+
+
+def run_files(job: Job, inputs: Sequence[str], folder: Path, extension: str | None, cluster: str | None) -> None:
+    graph = job.load()
+    items = _plan(graph, inputs or list(graph.sources.values()), folder, extension)
+    claim_folder(folder, graph, items)
+    pending = [item for item in items if not item.is_finished()]
+    failed = 0
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    outcomes = run_on_cluster(job, pending, cluster) if cluster and pending else run_locally(job, pending)
+    try:
+        with closing(outcomes), Progress(*columns, console=console, disable=not sys.stderr.isatty()) as progress:
+            for item, failure in progress.track(outcomes, len(pending), description="Files"):
+                item.settle(succeeded=failure is None)
+                if failure is not None:
+                    failed += 1
+                    console.print(f"error: {failure if item.source in failure else f'{item.source}: {failure}'}")
+    except KeyboardInterrupt:
+        raise RunError("stopped; the same command carries on with the files that are not finished") from None
+    except OSError as error:
+        raise RunError(f"cannot write to {folder}: {error.strerror}") from None
+    summary = f"{len(pending) - failed} done, {len(items) - len(pending)} finished earlier, {failed} failed"
+    if failed:
+        raise RunError(summary)
+    console.print(summary)
+
+
+def _plan(graph: Graph, inputs: Sequence[str], folder: Path, extension: str | None) -> list[Item]:
+    if not inputs:
+        raise UsageError(f"-o {folder} is a folder, for one result per file; name the files with -i")
+    for text in inputs:
+        if getattr(fresh(graph.source.node, input=text), "live", False):
+            raise UsageError(f"{without_credentials(text)} is live, and an output folder is for files; give -o a file")
+    for name, step in graph.steps.items():
+        if name != OUTPUT_NODE and any(step.node.writes()):
+            raise step.error("every input would write over its file; an output folder takes one result per input")
+    writes_records = OUTPUT_NODE in graph.steps and isinstance(graph.steps[OUTPUT_NODE].node, RecordWriter)
+    extension = extension or ("jsonl" if writes_records else None)
+    items = plan_items(inputs, folder, f".{extension.lstrip('.')}" if extension else None)
+    for item in items[:1]:
+        with_output(graph, str(item.result))
+    return items

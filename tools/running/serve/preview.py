@@ -1,0 +1,61 @@
+"""A small picture from each camera with the measured skin tinted, for aiming it. Drawn only when asked for."""
+
+from collections import defaultdict
+from functools import partial
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from rppg_engine.engine import Keyed, Shed
+from rppg_engine.engine.message import Message
+from rppg_engine.engine.runtime.run import Run
+from rppg_engine.nodes.face.drawing import draw_skin
+from rppg_engine.nodes.face.payloads import Face, Skin
+from rppg_engine.nodes.video.frame import Frame
+from rppg_engine.nodes.video.sampling import crop, to_bytes
+
+LONGEST_SIDE = 480
+
+
+class Preview:
+    def __init__(self, run: Run) -> None:
+        self._latest: dict[str, dict[type, Any]] = defaultdict(dict)
+        self._late: set[str] = set()
+        self.shed: dict[str, int] = defaultdict(int)
+        """Pictures not drawn because their source was running late."""
+        outputs = {name: step.ports.output for name, step in run.graph.steps.items()}
+        for kind in (Frame, Face, Skin):
+            for name in [name for name, port in outputs.items() if port and port.payload is kind][:1]:
+                run.watch(name, partial(self._keep, kind))
+
+    def jpeg(self, source: str) -> bytes | None:
+        """None while the source has no picture, or no time to spare."""
+        latest = self._latest[source].copy()
+        if source in self._late:
+            self.shed[source] += 1
+            return None
+        if not isinstance(frame := latest.get(Frame), Frame):
+            return None
+        faces, skins = (each if isinstance(each := latest.get(kind), Keyed) else {} for kind in (Face, Skin))
+        pairs = [(face, skins[key]) for key, face in faces.items() if isinstance(skins.get(key), Skin)]
+        picture = draw(frame, [(face, skin) for face, skin in pairs if isinstance(face, Face)])
+        return cv2.imencode(".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes()
+
+    def _keep(self, kind: type, message: Message) -> None:
+        tick, body = message
+        self._latest[tick.source][kind] = body
+        if kind is Skin:
+            (self._late.add if tick.lateness() > Shed.PREVIEW.value else self._late.discard)(tick.source)
+
+
+def draw(frame: Frame, faces: list[tuple[Face, Skin]]) -> NDArray[np.uint8]:
+    """The upright frame in RGB, at most `LONGEST_SIDE` pixels long."""
+    step = max(1.0, max(frame.size) / LONGEST_SIDE)
+    width, height = (max(1, round(side / step)) for side in frame.size)
+    placement = np.array([[step, 0, (step - 1) / 2], [0, step, (step - 1) / 2]])
+    picture = to_bytes(crop(frame, placement, (width, height)))
+    for face, skin in faces:
+        draw_skin(picture, face, skin, scale=1 / step)
+    return picture

@@ -1,0 +1,45 @@
+"""A run as a well-behaved process: signals, descriptor limits and systemd's readiness and watchdog."""
+
+import os
+import resource
+import signal
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from rppg_engine.engine import RunError
+from rppg_engine.engine.runtime.run import Run
+
+PING_SECONDS = 1.0
+
+
+def execute(run: Run) -> None:
+    """Execute `run`, which SIGINT, SIGTERM and SIGHUP stop in order."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            signal.signal(number, lambda *_: run.stop())
+    # Each socket takes a descriptor, and the usual soft limit of 1024 is less than 32 cameras need.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 14)), hard))
+    if address := os.environ.pop("NOTIFY_SOCKET", None):
+        run.on_pass = _notifier(address)
+    run.execute()
+    if run.stopped and not any(source.live for source in run.sources.values()):
+        raise RunError("stopped before the end of the input; the results so far are kept")
+
+
+def _notifier(address: str) -> Callable[[bool], None]:
+    """Speaks sd_notify(3). The supervisor's own loop calls it, so the pings stop when supervision does."""
+    ready, pinged = False, 0.0
+
+    def notify(running: bool) -> None:
+        nonlocal ready, pinged
+        if (running and not ready) or (ready and time.monotonic() - pinged > PING_SECONDS):
+            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender, suppress(OSError):
+                state = b"WATCHDOG=1" if ready else b"READY=1"
+                sender.sendto(state, socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address)
+                ready, pinged = True, time.monotonic()
+
+    return notify
