@@ -16,13 +16,15 @@ from av.video.reformatter import ColorRange
 from numpy.typing import NDArray
 
 from rppg_engine.engine import RunError, UsageError
-from rppg_engine.nodes.video.frame import Frame
+from rppg_engine.nodes.video.frame import BIDIRECTIONAL, INTRA, PREDICTED, UNCODED, Frame
 
 Layout = Literal["yuv420p", "yuv422p", "yuv444p", "rgb24"]
 
 MAX_PIXELS = 7680 * 4320
 # By AVColorSpace. Untagged video counts as BT.601, as it does in FFmpeg, which wrote most of it.
 _MATRICES: dict[int, Literal["bt601", "bt709", "bt2020"]] = {1: "bt709", 7: "bt709", 9: "bt2020", 10: "bt2020"}
+# By AVPictureType: I, P, B, and the rarer S, SI, SP and BI.
+_CODINGS = {1: INTRA, 2: PREDICTED, 3: BIDIRECTIONAL, 4: PREDICTED, 5: INTRA, 6: PREDICTED, 7: BIDIRECTIONAL}
 # FFmpeg plays any text file as a video of a terminal.
 _TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}
 
@@ -65,6 +67,7 @@ class Decoder:
         # AVI stores frames in decoding order with no time of display, so FFmpeg's guess at one is out of order.
         self._stamped_in_order = container.format.name == "avi"
         self._seconds_per_tick = float(self.stream.time_base or 0)
+        self._lossy = self._context.codec.lossy
         self._rotation: int | None = None
         self._quarter_turns = 0
 
@@ -90,10 +93,12 @@ class Decoder:
         layout = _nearest_layout(pixel_format)
         full_range = layout == "rgb24" or picture.color_range == ColorRange.JPEG or pixel_format.startswith("yuvj")
         matrix = _MATRICES.get(picture.colorspace, "bt601")
+        coding = (INTRA if picture.key_frame else _CODINGS.get(picture.pict_type, UNCODED)) if self._lossy else UNCODED
         if pixel_format.replace("yuvj", "yuv") != layout:
             picture = picture.reformat(format=layout, threads=1)
         planes = tuple(map(_view, picture.planes))
-        return Frame(planes, layout, picture.width, picture.height, matrix, full_range, self._quarter_turns)
+        size = picture.width, picture.height
+        return Frame(planes, layout, *size, matrix, full_range, self._quarter_turns, coding=coding)
 
     def _check_size(self, width: int, height: int) -> None:
         if width * height > MAX_PIXELS:

@@ -7,6 +7,9 @@ from numpy.typing import NDArray
 
 from rppg_engine.engine import Payload
 
+UNCODED, INTRA, PREDICTED, BIDIRECTIONAL = range(4)
+"""Values of `Frame.coding`. `UNCODED` also stands for lossless and for unknown."""
+
 
 class Sound(Payload):
     """A stretch of a live stream's audio."""
@@ -41,6 +44,8 @@ class Frame(Payload):
     """The audio of a live stream since its last frame, when asked for."""
     comment: str = ""
     """For the metadata of a written video."""
+    coding: int = UNCODED
+    """How a lossy codec stored this picture: `INTRA`, `PREDICTED` or `BIDIRECTIONAL`. Each kind has its own error."""
 
     @classmethod
     def from_rgb(cls, rgb: NDArray[np.uint8]) -> "Frame":

@@ -66,6 +66,15 @@ def test_every_kind_of_file_reads_like_plain_h264(tmp_path, name):
     assert_plain(captures(encode(tmp_path / name, pictures(), **VARIANTS[name])))
 
 
+@pytest.mark.parametrize(
+    ("name", "codings"),
+    [("b-frames.mp4", "1333233"), ("plain.mp4", "1222222"), ("mjpeg.avi", "1111111"), ("lossless.mkv", "0000000")],
+)
+def test_each_frame_tells_how_it_was_coded(tmp_path, name, codings):
+    read = captures(encode(tmp_path / name, pictures(9), **VARIANTS[name]))
+    assert "".join(str(capture.value.coding) for capture in read[:7]) == codings
+
+
 def test_a_relative_name_that_looks_like_a_protocol_is_a_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert_plain(captures(encode("concat:a.mp4", pictures())))
