@@ -25,6 +25,8 @@ class Face(Payload):
     """As in `Sample`."""
     background: tuple[float, ...]
     """As in `Sample`."""
+    shoulders: tuple[float, ...] = (0.0, 0.0, 0.0)
+    """As in `Sample`."""
 
     @property
     def rgb(self) -> NDArray[np.float32]:

@@ -62,4 +62,4 @@ class FaceRoi(Node):
             levels *= (old_levels / both[3:]) ** (1 - approach(tick.time - then, _SETTLING_SECONDS))
         self._previous = (tick.time, face.rgb, levels)
         others = np.array(face.motion + face.background, np.float32)
-        return Sample(np.abs(levels.T - 1), np.abs(sums[6] - _FLOOR), others[:6], others[6:])
+        return Sample(np.abs(levels.T - 1), np.abs(sums[6] - _FLOOR), others[:6], others[6:], face.shoulders)

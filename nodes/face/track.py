@@ -6,6 +6,7 @@ from typing import NamedTuple, cast
 import cv2
 import numpy as np
 
+from rppg_engine.nodes.breathing.shoulders import Shoulders
 from rppg_engine.nodes.face.atlas import AXES, LANDMARKS, atlas, lattice_of, pose_of
 from rppg_engine.nodes.face.detector import Square
 from rppg_engine.nodes.face.flow import ANCHORS, MARGIN, View
@@ -55,6 +56,7 @@ class Track:
     def __init__(self, frame: Frame, time: float, landmarks: Floats, mesh: Mesh, refresh: float) -> None:
         self.lost = self.over = False
         self._mesh = mesh
+        self._shoulders = Shoulders()
         self._schedule = Schedule(refresh)
         self._settle(frame, time, landmarks)
         self._identity = Identity(self._texture, self._pose[3:5], time)
@@ -70,7 +72,8 @@ class Track:
         _, _, width, *angles = self._pose
         texture = np.concatenate([self._texture, self._sight.texels[None]])
         motion = (*self._place, math.log(width), *angles)
-        return Face(self._shape[:, LANDMARKS].T, texture, self._sight.in_frame, width, motion, background)
+        landmarks = self._shape[:, LANDMARKS].T
+        return Face(landmarks, texture, self._sight.in_frame, width, motion, background, self._shoulders.heights)
 
     def wants_mesh(self, time: float) -> bool:
         in_doubt = self._refused < math.inf or self._identity.doubted
@@ -89,6 +92,7 @@ class Track:
             self._recover(frame, time)
         if not self.lost:
             self._seen = time
+            self._shoulders.follow(frame, time, *self._pose[:3])
 
     def _settle(self, frame: Frame, time: float, landmarks: Floats) -> None:
         """Start from fresh landmarks."""

@@ -18,6 +18,8 @@ class Sample(Payload):
     """(6,): head x and y in face widths, log of the face width, then yaw, pitch and roll in radians."""
     background: NDArray[np.float32]
     """(3,): mean colour away from the skin, a reference for the light. Zeros where there is none."""
+    shoulders: tuple[float, ...] = (0.0, 0.0, 0.0)
+    """The rise of the left shoulder, the chest and the right shoulder, in face widths. Constant where out of view."""
 
 
 class Window(Payload):
@@ -35,3 +37,5 @@ class Window(Payload):
     """Samples per second on the grid."""
     capture_hz: float
     """Frames per second that really arrived, which limits the rates that the window can carry."""
+    shoulders: Array | None = None
+    """(3, samples)"""

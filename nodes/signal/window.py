@@ -70,9 +70,10 @@ class SlidingWindow(Periodic):
         traces = np.ascontiguousarray(traces.T)
         traces /= merged
 
-        colour, weight, motion, background = np.split(traces, [(len(traces) - 9) // 4 * 3, -9, -3])
+        colour, weight, motion, background, shoulders = np.split(traces, [(len(traces) - 12) // 4 * 3, -12, -6, -3])
         weight *= _distance_to_nearest(times, grid) <= _BLIND_SECONDS
-        return Window(colour.reshape(-1, 3, grid.size), weight, motion, background, self.rate_hz, capture_hz)
+        rgb = colour.reshape(-1, 3, grid.size)
+        return Window(rgb, weight, motion, background, self.rate_hz, capture_hz, shoulders)
 
     def _pack_and_trim(self, start: float) -> None:
         """Turn the new samples into rows, and drop all before `start` but the last."""
@@ -81,7 +82,7 @@ class SlidingWindow(Periodic):
         if self._first_time is None:
             self._first_time = self._times[0]
         if self._samples:
-            fields = [(one.rgb.ravel(), one.weight, one.motion, one.background) for one in self._samples]
+            fields = [(one.rgb.ravel(), one.weight, one.motion, one.background, one.shoulders) for one in self._samples]
             flat = np.concatenate([part for parts in fields for part in parts], dtype=np.float32)
             self._packed.append(flat.reshape(len(fields), -1))
             self._samples = []

@@ -1,0 +1,1 @@
+"""The breathing rate, from the movement of shoulders and head and from the pulse's modulation."""
