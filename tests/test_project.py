@@ -60,6 +60,12 @@ def test_the_node_reference_is_current():
     assert (ROOT / "docs/nodes.md").read_text() == expected, "run: rppg-engine nodes --markdown > docs/nodes.md"
 
 
+def test_the_field_reference_is_current():
+    expected = rppg_engine("fields").stdout
+    assert "| `hr_bpm` |" in expected
+    assert (ROOT / "docs/fields.md").read_text() == expected, "run: rppg-engine fields > docs/fields.md"
+
+
 def test_links_between_the_docs_lead_somewhere():
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):

@@ -16,6 +16,7 @@ COMMANDS: dict[str, str] = {
     "check": "graphs:check",
     "draw": "graphs:draw",
     "nodes": "graphs:nodes",
+    "fields": "graphs:fields",
     "schema": "graphs:schema",
     "doctor": "doctor:doctor",
     "keygen": "keygen:keygen",

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 import typer
-from rich.console import Console
-from rich.progress import track
 
-from rppg_engine.engine import RunError, UsageError
+from rppg_engine.engine import UsageError
+from rppg_engine.engine.display import progress
+from rppg_engine.engine.files.output import OutputFolder
 from rppg_engine.nodes.simulation.pulses import Recording, Rhythm
 from rppg_engine.nodes.simulation.scene import Step
 from rppg_engine.training.datasets.portraits import Split, people
@@ -23,13 +23,8 @@ def write_suite(
         raise UsageError(f"{faces}: nobody in it belongs to the {split} split")
     if (folder / "manifest.csv").exists() and not any(folder.glob("*.truth.json")):
         raise UsageError(f"{folder} holds a manifest.csv that is not a rendered suite's; name another folder")
-    console = Console(stderr=True)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        clips = render_suite(entries, folder, codec, crf)
-        written = list(track(clips, "Rendering", len(entries), console=console, disable=not console.is_terminal))
-    except OSError as error:
-        raise RunError(f"{folder}: {error.strerror}") from None
+    with OutputFolder(folder):
+        written = list(progress(render_suite(entries, folder, codec, crf), "Rendering", len(entries)))
     typer.echo(f"Wrote {len(written)} clips and {folder / 'manifest.csv'}", err=True)
 
 

@@ -6,16 +6,16 @@ The file is a msgpack stream: a header map, then each message as the list of its
 import os
 import time
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgpack
 
 from rppg_engine.engine.errors import RunError, UsageError
-from rppg_engine.engine.files.earlier import EarlierContent
+from rppg_engine.engine.files.output import Output, writing
 from rppg_engine.engine.graph import limits
 from rppg_engine.engine.graph.parameters import changed_parameters, fresh
 from rppg_engine.engine.graph.wiring import Graph
@@ -53,46 +53,46 @@ class Recorder(Node):
     def open(self) -> None:
         self._last: Tick | None = None
         self._step = 0.0
-        self._earlier, self._complete = EarlierContent(self.path), False
-        with self._explained():  # Emptied only at the first message, so that a wrong input costs no recording.
-            self._file = os.fdopen(os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "ab")
+        self._output = Output(self.path, keep_unfinished=True)
+        self._file: BinaryIO | None = None
 
     def process(self, tick: Tick, value: Keyed[Payload | Skip] | Skip) -> None:
-        with self._explained():
-            if self._last is not None:
+        with writing(self.path):
+            if self._last is None:
+                self._begin(tick)
+            else:
                 self._step = tick.time - self._last.time
-            elif not (tick.live and self._holds_this_take()):
-                self._earlier.keep()
-                self._file.truncate(0)
-                header = {"format": FORMAT, "version": FORMAT_VERSION, "source": tick.source, "origin": self.origin}
-                self._file.write(msgpack.packb(header | {"duration": tick.duration}, unicode_errors="replace"))
             self._last = tick
             self._write(tick, value.get(NO_KEY, value) if isinstance(value, Keyed) else value)
 
     def finish(self, complete: bool) -> None:
-        self._complete = complete
-        if self._last is not None:
-            with self._explained():
+        if self._file and self._last is not None:
+            with writing(self.path):
                 self._write(self._last._replace(time=self._last.time + self._step), End(complete))
+                self._file.close()
+            self._output.publish()
 
     def close(self) -> None:
-        with self._explained():
-            self._file.close()
-            self._earlier.settle(self._complete)
+        with closing(self._output), writing(self.path):
+            if self._file:
+                self._file.close()
+
+    def _begin(self, tick: Tick) -> None:
+        """A camera's recording grows under its own name, so that it carries on after the camera's lane restarts."""
+        resumes = tick.live and self._holds_this_take()
+        if tick.live and not resumes:
+            self._output.set_aside()
+        self._file = os.fdopen(self._output.open_log(), "ab") if tick.live else self._output.draft.open("wb")
+        if not resumes:
+            header = {"format": FORMAT, "version": FORMAT_VERSION, "source": tick.source, "origin": self.origin}
+            self._file.write(msgpack.packb(header | {"duration": tick.duration}, unicode_errors="replace"))
 
     def _holds_this_take(self) -> bool:
-        status = os.fstat(self._file.fileno())
-        return status.st_size > 0 and status.st_mtime > self.begun
+        return self.path.is_file() and (status := self.path.stat()).st_size > 0 and status.st_mtime > self.begun
 
     def _write(self, tick: Tick, body: Any) -> None:
+        assert self._file
         self._file.write(msgpack.packb(codec.encode(Message(Tick("", tick.epoch, tick.number, tick.time), body))))
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise RunError(f"cannot write {self.path}: {error.strerror}") from None
 
 
 class Replay(Source):

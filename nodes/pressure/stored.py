@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from rppg_engine.engine import RunError, UsageError
+from rppg_engine.engine import UsageError
 
 Pair = tuple[float, float]
 """SBP and DBP."""
@@ -29,13 +29,5 @@ class Stored(BaseModel):
             cause = f"{field}: {faults[field]}" if field else faults[field]
             raise UsageError(f"{path}: not {what} that this release can read ({cause})") from None
 
-    def write(self, path: Path, mode: int = 0o666) -> None:
-        """The file takes its name only when it is whole."""
-        partial = path.with_name(f".partial-{path.name}")
-        try:
-            partial.unlink(missing_ok=True)
-            partial.touch(mode)
-            partial.write_text(self.model_dump_json() + "\n", encoding="utf-8")
-            partial.replace(path)
-        except OSError as error:
-            raise RunError(f"{path}: {error.strerror}") from None
+    def encoded(self) -> bytes:
+        return self.model_dump_json().encode() + b"\n"

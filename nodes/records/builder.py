@@ -6,7 +6,9 @@ from typing import Any
 from rppg_engine.engine import NO_KEY, Keyed, Node, RunError, Skip, Tick
 from rppg_engine.nodes.pressure.payloads import Pressure
 from rppg_engine.nodes.pulse.payloads import HeartRate, Variability
+from rppg_engine.nodes.records.fields import Record, as_row, blank
 from rppg_engine.nodes.records.payloads import Records
+from rppg_engine.nodes.records.statuses import Status
 
 
 class RecordBuilder(Node):
@@ -34,22 +36,25 @@ class RecordBuilder(Node):
     ) -> Records:
         rates = heart_rate if isinstance(heart_rate, Keyed) else {NO_KEY: heart_rate}
         rows = []
-        for key, rate in sorted(rates.items()) or [(NO_KEY, Skip("no_face"))]:
-            row = {"source": tick.source, "face": None if key == NO_KEY else key, "t": round(tick.time, 3)}
-            row |= {} if self.label is None else {"label": self.label}
+        for key, rate in sorted(rates.items()) or [(NO_KEY, Skip(Status.NO_FACE))]:
+            row = Record(source=tick.source, face=None if key == NO_KEY else key, t=tick.time)
+            if self.label is not None:
+                row["label"] = self.label
             row |= _rate_fields(rate)
-            withheld = None if row["status"] == "ok" else Skip(str(row["status"]))
+            withheld = None if row["status"] == Status.OK else Skip(row["status"])
             if pressure is not None:
                 row |= _pressure_fields(withheld or _for_key(pressure, key))
             if variability is not None:
                 row |= _variability_fields(withheld or _for_key(variability, key))
-            rows.append(row | (_waveform_fields(rate) if self.waveform else {}) | _live_fields(tick))
+            if self.waveform:
+                row |= _waveform_fields(rate)
+            rows.append(as_row(row | _live_fields(tick)))
         if isinstance(records, Records):
             self._earlier_labels = list(dict.fromkeys(row.get("label") for row in records.rows))
             if self.label in self._earlier_labels:
                 raise RunError("its records could not be told from those that it passes on; give it a label of its own")
             rows = [*records.rows, *rows]
-        elif records is not None and all(row["status"] == records.reason for row in rows):
+        elif records is not None and all(each["status"] == records.reason for each in rows):
             # A late window is shed from all inputs at once, and each way of reading still owes its record.
             rows = [row | {"label": label} for label in self._earlier_labels for row in rows] + rows
         # A CSV has one header, so every record gets every field.
@@ -61,47 +66,42 @@ def _for_key(values: Keyed[Any] | Skip, key: int) -> Any:
     return values.get(key, Skip("absent")) if isinstance(values, Keyed) else values
 
 
-def _rate_fields(rate: HeartRate | Skip) -> dict[str, Any]:
+def _rate_fields(rate: HeartRate | Skip) -> Record:
     if isinstance(rate, Skip):
-        if rate.reason == "ok":
+        if rate.reason == Status.OK:
             raise RunError('a node before it returned Skip("ok"); a skip has to say why there is no value')
-        return {"status": rate.reason, "hr_bpm": None, "quality": 0.0}
-    bpm = round(rate.bpm, 2) if rate.status == "ok" and rate.bpm is not None else None
-    return {"status": rate.status, "hr_bpm": bpm, "quality": round(rate.quality, 3)}
+        return Record(status=rate.reason, hr_bpm=None, quality=0.0)
+    return Record(status=rate.status, hr_bpm=rate.bpm if rate.status == Status.OK else None, quality=rate.quality)
 
 
-def _pressure_fields(pressure: Pressure | Skip) -> dict[str, Any]:
+def _pressure_fields(pressure: Pressure | Skip) -> Record:
     if isinstance(pressure, Skip):
-        empty = dict.fromkeys(("sbp_mmhg", "dbp_mmhg", "sbp_interval", "dbp_interval", "bp_basis"))
-        return empty | {"bp_status": pressure.reason}
-    return {
-        "sbp_mmhg": round(pressure.sbp_mmhg, 1),
-        "dbp_mmhg": round(pressure.dbp_mmhg, 1),
-        "sbp_interval": [round(bound, 1) for bound in pressure.sbp_interval],
-        "dbp_interval": [round(bound, 1) for bound in pressure.dbp_interval],
-        "bp_basis": pressure.basis,
-        "bp_status": "ok",
-    } | ({} if pressure.audit is None else {"bp_audit": pressure.audit})
+        return blank("pressure") | Record(bp_status=pressure.reason)
+    record = Record(
+        sbp_mmhg=pressure.sbp_mmhg,
+        dbp_mmhg=pressure.dbp_mmhg,
+        sbp_interval=list(pressure.sbp_interval),
+        dbp_interval=list(pressure.dbp_interval),
+        bp_basis=pressure.basis,
+        bp_status=Status.OK,
+    )
+    return record if pressure.audit is None else record | Record(bp_audit=pressure.audit)
 
 
-def _variability_fields(variability: Variability | Skip) -> dict[str, Any]:
+def _variability_fields(variability: Variability | Skip) -> Record:
     if isinstance(variability, Skip):
-        return dict.fromkeys(("rmssd_ms", "sdnn_ms", "beat_times"))
-    return {
-        "rmssd_ms": round(variability.rmssd_ms, 1),
-        "sdnn_ms": round(variability.sdnn_ms, 1),
-        "beat_times": [round(time, 3) for time in variability.beat_times],
-    }
+        return blank("variability")
+    return Record(rmssd_ms=variability.rmssd_ms, sdnn_ms=variability.sdnn_ms, beat_times=list(variability.beat_times))
 
 
-def _waveform_fields(rate: HeartRate | Skip) -> dict[str, Any]:
+def _waveform_fields(rate: HeartRate | Skip) -> Record:
     if isinstance(rate, Skip):
-        return {"pulse": None, "pulse_hz": None}
+        return blank("waveform")
     scale = float(rate.waveform.std()) or 1.0
-    return {"pulse": (rate.waveform.astype(float) / scale).round(3).tolist(), "pulse_hz": rate.rate_hz}
+    return Record(pulse=(rate.waveform.astype(float) / scale).round(3).tolist(), pulse_hz=rate.rate_hz)
 
 
-def _live_fields(tick: Tick) -> dict[str, Any]:
+def _live_fields(tick: Tick) -> Record:
     if not tick.live:
-        return {}
-    return {"time": datetime.now(UTC).isoformat(timespec="milliseconds"), "latency_ms": round(1000 * tick.age(), 1)}
+        return Record()
+    return Record(time=datetime.now(UTC).isoformat(timespec="milliseconds"), latency_ms=1000 * tick.age())

@@ -12,7 +12,8 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace
 from numpy.typing import NDArray
 
-from rppg_engine.engine import RunError, UsageError
+from rppg_engine.engine import UsageError
+from rppg_engine.engine.files.output import Output
 from rppg_engine.nodes.simulation.portrait import load_portrait
 from rppg_engine.nodes.simulation.pulses import Rhythm
 from rppg_engine.nodes.simulation.renderer import Renderer
@@ -54,11 +55,12 @@ def write_clip(path: Path, scene: Scene, codec: str = "h264", crf: int = DEFAULT
     # The truth is written last, so a video that is newer than it came from somewhere else.
     if path.exists() and not (truth_path(path).exists() and truth_path(path).stat().st_mtime >= path.stat().st_mtime):
         raise UsageError(f"{path} exists and is not a rendered clip; choose another name, or delete it")
-    write_video(path, Renderer(scene).frames(), scene.fps, codec, crf)
     settings = {field.name: getattr(scene, field.name) for field in dataclasses.fields(scene)}
     subjects = [_subject_truth(subject, scene.seconds) for subject in settings.pop("subjects")]
     truth = {"version": TRUTH_VERSION, "scene": settings | {"codec": codec, "crf": crf}, "subjects": subjects}
-    truth_path(path).write_text(json.dumps(truth) + "\n", encoding="utf-8")
+    with Output(truth_path(path), private=False) as truth_file:
+        write_video(path, Renderer(scene).frames(), scene.fps, codec, crf)
+        truth_file.draft.write_text(json.dumps(truth) + "\n", encoding="utf-8")
     return path
 
 
@@ -74,9 +76,11 @@ def write_video(
     encoder, pixels, options = CODECS[codec]
     if codec == "h264" and crf == 0:
         options = CODECS["lossless"].options
-    partial = path.with_name(f".partial-{path.name}")
     try:
-        with av.open(str(partial.absolute()), "w", options={"fflags": "+bitexact"}) as container:
+        with (
+            Output(path, private=False) as output,
+            av.open(str(output.draft.absolute()), "w", options={"fflags": "+bitexact"}) as container,
+        ):
             stream: Any = container.add_stream(
                 encoder,
                 Fraction(fps).limit_denominator(1001),
@@ -93,13 +97,9 @@ def write_video(
                 frame.pts, frame.time_base = round(time / _TIME_BASE), _TIME_BASE
                 container.mux(stream.encode(frame))
             container.mux(stream.encode(None))
-        return partial.replace(path)
-    except OSError as error:
-        raise RunError(f"{path}: {error.strerror}") from None
     except (av.FFmpegError, ValueError) as error:
         raise UsageError(f"{path}: cannot write {codec} under this extension; .mkv takes any codec ({error})") from None
-    finally:
-        partial.unlink(missing_ok=True)
+    return path
 
 
 def _subject_truth(subject: Subject, seconds: float) -> dict[str, Any]:

@@ -9,16 +9,14 @@ from typing import Any
 SUFFIXES = (".jsonl", ".csv")
 # A spreadsheet runs a cell that starts with one of these.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-# Only some records have it, so a CSV's header must not depend on the first.
-_AUDIT = "bp_audit"
 
 
 def json_line(row: Mapping[str, Any]) -> bytes:
     return json.dumps(row, allow_nan=False).encode() + b"\n"
 
 
-def csv_columns(row: Mapping[str, Any]) -> list[str]:
-    return [*(name for name in row if name != _AUDIT), *([_AUDIT] if "bp_status" in row else [])]
+def header_columns(header: bytes) -> list[str]:
+    return next(csv.reader([header.decode(errors="replace").rstrip()]))
 
 
 def csv_line(values: Iterable[Any]) -> bytes:

@@ -5,17 +5,21 @@ import math
 from collections.abc import Collection, Iterator
 from typing import Any
 
-_MEASURED = {"state_class": "measurement", "suggested_display_precision": 0}
-_PRESSURE = _MEASURED | {"unit_of_measurement": "mmHg", "icon": "mdi:gauge"}
-# By record field.
-_SENSORS: dict[str, dict[str, Any]] = {
-    "hr_bpm": _MEASURED | {"name": "Heart rate", "unit_of_measurement": "bpm", "icon": "mdi:heart-pulse"},
-    "sbp_mmhg": _PRESSURE | {"name": "Systolic pressure estimate"},
-    "dbp_mmhg": _PRESSURE | {"name": "Diastolic pressure estimate"},
-    "rmssd_ms": _MEASURED | {"name": "RMSSD", "unit_of_measurement": "ms", "icon": "mdi:heart-flash"},
-    "quality": {"name": "Signal quality", "entity_category": "diagnostic"},
-    "status": {"name": "Status", "entity_category": "diagnostic"},
-}
+from rppg_engine.nodes.records.fields import FIELDS, Field
+
+
+def _sensor(field: Field) -> dict[str, Any]:
+    sensor: dict[str, Any] = {"name": field.title}
+    if field.digits is not None:
+        sensor["state_class"] = "measurement"
+    if field.icon:
+        sensor["icon"] = f"mdi:{field.icon}"
+    if field.unit:
+        return sensor | {"unit_of_measurement": field.unit, "suggested_display_precision": 0}
+    return sensor | {"entity_category": "diagnostic"}
+
+
+_SENSORS = {name: _sensor(field) for name, field in FIELDS.items() if field.title}
 
 
 def discovery_messages(

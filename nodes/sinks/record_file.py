@@ -1,14 +1,20 @@
-"""A file of records that only ever holds whole lines."""
+"""A JSON Lines or CSV file of records that only ever holds whole lines."""
 
 import logging
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from rppg_engine.engine.files.earlier import EarlierContent, stamped
+from rppg_engine.engine.files.locks import is_named
+from rppg_engine.engine.files.output import TIME_PATTERN, Output
+from rppg_engine.nodes.records import fields
+from rppg_engine.nodes.sinks import formats
 
 logger = logging.getLogger(__name__)
 
-_FIRST_RECORD_BYTES = 1 << 16
+# More than a header or a record takes.
+_LINE_BYTES = 1 << 16
 
 
 def write_all(descriptor: int, content: bytes) -> None:
@@ -17,73 +23,109 @@ def write_all(descriptor: int, content: bytes) -> None:
 
 
 class RecordFile:
-    """Opens without emptying, so that a run which yields nothing costs no earlier records."""
+    """Rows go to a draft, which `close` publishes, until `go_live` makes the file a log that grows under its name."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
-        self._header = b""
-        self.earlier = EarlierContent(path)
-        self._open()
-
-    def _open(self) -> None:
-        # Vitals are private, so a new file is for its owner alone.
-        self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
-        self._is_regular = self._path.is_file()
+        self._output = Output(path, keep_unfinished=True)
+        self._is_csv = path.suffix.lower() == ".csv"
+        self._columns: list[str] = []
+        self._descriptor: int | None = None
+        self._failed = False
+        self.is_log = False
 
     @property
     def size(self) -> int:
-        return os.fstat(self._descriptor).st_size
+        return 0 if self._descriptor is None else os.fstat(self._descriptor).st_size
 
-    def begin(self, header: bytes, signature: bytes, append: bool) -> None:
-        """Make the file one that starts with `header` and ends with a whole line.
+    def go_live(self, row: Mapping[str, Any], append: bool) -> None:
+        """If `append`, carry on a file of records like `row`. Anything else that the file holds is set aside."""
+        drafted = self._descriptor is not None
+        self._output.publish()
+        self.is_log = True
+        if not self._output.is_stream and not ((append or drafted) and self._carry_on(row)):
+            self._output.set_aside()
+        self._open_log()
 
-        Any file of records starts with `signature`. Other content, and a camera's log, are never written over.
-        """
-        self._header = header
-        if self._is_regular and self.size:
-            start = os.pread(self._descriptor, len(header) + _FIRST_RECORD_BYTES, 0)
-            is_camera_log = b"latency_ms" in start
-            if not start.startswith(signature) or (not start.startswith(header) if append else is_camera_log):
-                logger.warning("%s held something else, which is now in %s", self._path, self.rotate("earlier."))
-            elif not append:
-                self.earlier.keep()
-                os.ftruncate(self._descriptor, 0)
-            elif os.pread(self._descriptor, 1, self.size - 1) != b"\n":  # Cut off by a power failure.
-                self.write(b"\n")
-        if not self.size:
-            self.write(header)
+    def write(self, row: Mapping[str, Any]) -> None:
+        if self._descriptor is None:
+            self._descriptor = os.open(self._output.draft, os.O_WRONLY | os.O_APPEND)
+        elif self.is_log and not is_named(self._descriptor, self._output.file):  # Moved or deleted, as by logrotate.
+            self._open_log()
+        if not self._is_csv:
+            return self._append(formats.json_line(row))
+        if not self._columns:
+            self._columns = fields.columns(row)
+            self._append(formats.csv_header(self._columns))
+        elif self.is_log and not self._output.is_stream and row.keys() - self._columns:
+            self._widen([name for name in fields.columns(row) if name not in self._columns])
+        return self._append(formats.csv_line(map(row.get, self._columns)))
 
-    def write(self, lines: bytes) -> None:
-        size = self.size
-        try:
-            write_all(self._descriptor, lines)
-        except OSError:
-            if self._is_regular:
-                os.ftruncate(self._descriptor, size)
-            raise
-
-    def rotate(self, mark: str = "") -> Path:
-        """Set the file aside under the time of day, and start another."""
-        aside = self._path.rename(stamped(self._path, mark))
-        self.follow()
-        return aside
-
-    def follow(self) -> None:
-        """Start the file again if it has been moved or deleted."""
-        if not self._path.exists() or not os.path.samestat(self._path.stat(), os.fstat(self._descriptor)):
-            self.close()
-            self._open()
-            if not self.size:
-                self.write(self._header)
-
-    def remove_rotated(self, keep: int) -> None:
-        path, digit = self._path, "[0-9]"
-        stamp = f"{digit * 8}T{digit * 6}.{digit * 6}Z"
-        rotated = [
-            each for each in path.parent.glob(f"*.{stamp}{path.suffix}") if each.name.rsplit(".", 3)[0] == path.stem
-        ]
-        for old in sorted(rotated, reverse=True)[keep:]:
-            old.unlink()
+    def rotate(self, keep: int | None) -> None:
+        """Set the log aside under the time of day, and delete all but the newest `keep` of those."""
+        self._output.set_aside(mark="")
+        self._open_log()
+        if keep is not None:
+            file = self._output.file
+            dated = file.parent.glob(f"*.{TIME_PATTERN}{file.suffix}")
+            for old in sorted((each for each in dated if each.name.rsplit(".", 3)[0] == file.stem), reverse=True)[
+                keep:
+            ]:
+                old.unlink()
 
     def close(self) -> None:
-        os.close(self._descriptor)
+        """Records up to a broken input are a result. After a failure to write, the earlier file stays in place."""
+        try:
+            if self._descriptor is not None:
+                os.close(self._descriptor)
+                if not self.is_log and not (self._failed and self._output.file.exists()):
+                    self._output.publish()
+        finally:
+            self._output.close()
+
+    def _carry_on(self, row: Mapping[str, Any]) -> bool:
+        """Take up the file's columns and end a line that a power cut tore. False if it holds no such records."""
+        if not self._output.file.exists():
+            return False
+        names = list(row)
+        with self._output.file.open("r+b") as file:
+            first = file.readline(_LINE_BYTES)
+            if not first.startswith((",".join(names[:3]) if self._is_csv else f'{{"{names[0]}":').encode()):
+                return False
+            self._columns = formats.header_columns(first) if self._is_csv else []
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _LINE_BYTES))
+            if torn := file.read().rpartition(b"\n")[2]:
+                # In CSV an open quote would swallow the next record.
+                file.write(b'"\n' if self._is_csv and torn.count(b'"') % 2 else b"\n")
+        return True
+
+    def _open_log(self) -> None:
+        before, self._descriptor = self._descriptor, self._output.open_log()
+        if before is not None:
+            os.close(before)
+        if self._columns and not self.size and not self._output.is_stream:
+            self._append(formats.csv_header(self._columns))
+
+    def _widen(self, added: list[str]) -> None:
+        """Add columns on the right, empty in the rows so far, so that one file holds the whole log."""
+        self._columns += added
+        ending = b"," * len(added) + b"\r\n"
+        with self._output.file.open("rb") as old, self._output.draft.open("wb") as new:
+            old.readline()
+            new.write(formats.csv_header(self._columns))
+            for line in old:
+                ends_a_row = line.endswith(b"\r\n") and not line.count(b'"') % 2
+                new.write(line[:-2] + ending if ends_a_row else line)
+        self._output.publish(keep_earlier=False)
+        self._open_log()
+        logger.info("%s has new columns: %s", self._output.path, ", ".join(added))
+
+    def _append(self, line: bytes) -> None:
+        assert self._descriptor is not None
+        size = self.size
+        try:
+            write_all(self._descriptor, line)
+        except OSError:
+            self._failed = True
+            if not self._output.is_stream:
+                os.ftruncate(self._descriptor, size)
+            raise

@@ -9,7 +9,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from rppg_engine.engine import Payload, Sink, Skip, Tick
+from rppg_engine.nodes.records.fields import FIELDS
 from rppg_engine.nodes.records.payloads import Records
+from rppg_engine.nodes.records.statuses import STATUSES, Status
 from rppg_engine.nodes.sinks.writer import STDOUT
 
 if TYPE_CHECKING:
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
 REDRAW_SECONDS = 0.1
 SUMMARISED_READINGS = 3600
+# Vital signs that `describe` words itself. Any other is shown by its title and unit.
+_WORDED = ("hr_bpm", "sbp_mmhg", "dbp_mmhg", "rmssd_ms")
 
 
 @dataclass
@@ -95,7 +99,7 @@ def _name(row: dict[str, Any]) -> str:
 def describe(row: dict[str, Any], rates: deque[float]) -> list[str]:
     """One record in words. `rates` are this face's readings so far."""
     face = _name(row)
-    if row["status"] == "ok":
+    if row["status"] == Status.OK:
         reading = f"{row['hr_bpm']:.0f} bpm, quality {row['quality']:.2f}"
     else:
         reading = row["status"].replace("_", " ")
@@ -108,4 +112,9 @@ def describe(row: dict[str, Any], rates: deque[float]) -> list[str]:
         lines.append(f"{indent}{sbp} / {dbp} mmHg, 90% intervals, {row['bp_basis']} basis")
     if row.get("rmssd_ms") is not None:
         lines.append(f"{indent}RMSSD {row['rmssd_ms']:.0f} ms, SDNN {row['sdnn_ms']:.0f} ms")
+    for name, each in FIELDS.items():
+        if each.unit and name not in _WORDED and row.get(name) is not None:
+            lines.append(f"{indent}{each.title} {row[name]:.0f} {each.unit}")
+    if (status := STATUSES.get(row["status"])) and status.remedy:
+        lines.append(f"{indent}{status.remedy}")
     return lines

@@ -6,8 +6,9 @@ import shutil
 import signal
 import sys
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -35,6 +36,8 @@ def bench(
 ) -> None:
     """Measure speed and memory beside decoding alone, a bare loop and other tools."""
     from rppg_engine.engine import UsageError
+    from rppg_engine.engine.display import markdown_table
+    from rppg_engine.engine.files.output import Output
     from rppg_engine.engine.graph.names import unknown
     from rppg_engine.tools import api
     from rppg_engine.tools.evaluation.peers import PEERS
@@ -52,21 +55,18 @@ def bench(
     # As Ctrl-C does, so that the servers are stopped.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     tables = {}
-    with tempfile.TemporaryDirectory(prefix="rppg-bench-") as folder:
+    with (
+        Output(output, private=False) if output else nullcontext() as file,
+        tempfile.TemporaryDirectory(prefix="rppg-bench-") as folder,
+    ):
         sizes = [height // 2 * 2 for height in heights or [480, 720, 1080]]
         suite = Bench(graph, sizes, seconds, repeats, megabits, video, list(PEERS) if peers else [], Path(folder))
         for name in parts or PARTS:
             if name == "cameras" and not parts and not shutil.which("mediamtx"):
                 print("Skipped the cameras: mediamtx is not on PATH.", file=sys.stderr)
                 continue
-            tables[name] = list(PARTS[name](suite))
-            print(f"\n{PARTS[name].__doc__}\n\n{_markdown(tables[name])}", flush=True)
-    if output:
-        output.write_text(json.dumps({"setup": setup} | tables, indent=1) + "\n", encoding="utf-8")
-
-
-def _markdown(rows: list[dict[str, Any]]) -> str:
-    cells = [[f"{value:.2f}" if isinstance(value, float) else str(value) for value in row.values()] for row in rows]
-    widths = [max(map(len, column)) for column in zip(rows[0], *cells, strict=True)]
-    lines = [list(rows[0]), ["-" * width for width in widths], *cells]
-    return "\n".join("| " + " | ".join(map(str.rjust, line, widths)) + " |" for line in lines)
+            rows = tables[name] = list(PARTS[name](suite))
+            table = markdown_table(list(rows[0]), [list(row.values()) for row in rows])
+            print(f"\n{PARTS[name].__doc__}\n\n{table}", flush=True)
+        if file:
+            file.draft.write_text(json.dumps({"setup": setup} | tables, indent=1) + "\n", encoding="utf-8")

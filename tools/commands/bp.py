@@ -18,10 +18,10 @@ def render(
 ) -> None:
     """Render videos with known pressures, and a manifest for `train bp` or `bp score`."""
     import numpy as np
-    from rich.console import Console
-    from rich.progress import track
 
     from rppg_engine.engine import RunError, UsageError
+    from rppg_engine.engine.display import progress
+    from rppg_engine.engine.files.output import OutputFolder
     from rppg_engine.nodes.simulation.pulses import Recording
     from rppg_engine.training.datasets import portraits as faces
     from rppg_engine.training.pressure import rendering
@@ -39,15 +39,11 @@ def render(
     pictures = [person.portraits[0] for person in faces.people(portraits, "held-out")] if portraits else []
     if portraits and not pictures:
         raise UsageError(f"{portraits}: none of its people is held out")
-    try:
-        output.mkdir(parents=True, exist_ok=True)
-        if any(output.iterdir()):
+    with OutputFolder(output):
+        if any(output.glob("[!.]*")):
             raise UsageError(f"{output} is not empty")
-    except OSError as error:
-        raise UsageError(f"{output}: {error.strerror}") from None
-    console = Console(stderr=True)
-    videos = rendering.render(sitters, pictures or [None], seconds, output)
-    written = list(track(videos, "Rendering", len(sitters), console=console, disable=not console.is_terminal))
+        videos = rendering.render(sitters, pictures or [None], seconds, output)
+        written = list(progress(videos, "Rendering", len(sitters)))
     typer.echo(f"Wrote {len(written)} videos and their manifest to {output}", err=True)
 
 

@@ -30,6 +30,7 @@ def calibrate(
 ) -> None:
     """Write a personal profile from videos with cuff readings. Use it with `run --set bp.profile=FILE`."""
     from rppg_engine.engine import UsageError
+    from rppg_engine.engine.files.output import Output
     from rppg_engine.nodes.pressure.bundle import describe
     from rppg_engine.nodes.pressure.profile import Profile, personalise
     from rppg_engine.tools import api
@@ -62,8 +63,9 @@ def calibrate(
 
     chosen = {"defaults.bundle": bundle, "prompts.state": state}
     loaded = api.load(graph, {key: str(value) for key, value in chosen.items() if value} | parse_settings(settings))
-    profile = make_profile(recordings, loaded)
-    profile.write(output, mode=0o600)
+    with Output(output) as file:
+        profile = make_profile(recordings, loaded)
+        file.draft.write_bytes(profile.encoded())
 
     weights = next(getattr(step.node, "bundle", None) for step in loaded.steps.values() if hasattr(step.node, "bundle"))
     for name, personal in personalise(profile, describe(weights).calibration).items():

@@ -1,6 +1,7 @@
 """`rppg-engine evaluate`."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -31,6 +32,7 @@ def evaluate(
 ) -> None:
     """Score a graph's heart rates against references."""
     from rppg_engine.engine import RunError, UsageError
+    from rppg_engine.engine.files.output import OutputFolder
     from rppg_engine.engine.logs import configure_logging
     from rppg_engine.tools.evaluation import run
 
@@ -38,24 +40,19 @@ def evaluate(
     if relight and (not output or extractor or peer or crf or graph != "heart_rate"):
         raise UsageError("--relight needs -o FOLDER, and takes no other option but --set")
     clips, changes = run.gather(data), parse_settings(settings)
-    if output:
-        # A folder that cannot be made should be found out before the long part.
-        with run.writing_to(output):
-            pass
-    if relight and output:
-        from rppg_engine.tools.evaluation.relight import evaluate_relighting, render
+    with OutputFolder(output, private=False) if output else nullcontext() as folder:
+        if relight and folder:
+            from rppg_engine.tools.evaluation.relight import evaluate_relighting, render
 
-        figures = evaluate_relighting(clips, output, changes)
-        typer.echo(tables := render(figures))
-        with run.writing_to(output):
-            (output / "relight.json").write_text(json.dumps(figures, indent=1) + "\n", encoding="utf-8")
-            (output / "relight.md").write_text(tables, encoding="utf-8")
-        return
+            figures = evaluate_relighting(clips, folder.path, changes)
+            typer.echo(tables := render(figures))
+            folder.write({"relight.json": f"{json.dumps(figures, indent=1)}\n".encode(), "relight.md": tables.encode()})
+            return
 
-    report = run.evaluate(clips, graph, changes, extractor or ["all"], peer or [], crf)
-    if output and report.readings:
-        run.save(report, output)
-        typer.echo(f"Wrote {output / 'report.json'} and {output / 'report.html'}", err=True)
+        report = run.evaluate(clips, graph, changes, extractor or ["all"], peer or [], crf)
+        if folder and report.readings:
+            run.save(report, folder)
+            typer.echo(f"Wrote {folder.path / 'report.json'} and {folder.path / 'report.html'}", err=True)
     run.show(report)
     if report.failures:
         raise RunError("\n  ".join(["left out of the figures:", *report.failures]))

@@ -1,4 +1,4 @@
-"""`rppg-engine check`, `draw`, `nodes` and `schema`: looking at graphs and nodes without running them."""
+"""`rppg-engine check`, `draw`, `nodes`, `fields` and `schema`: looking at graphs and nodes without running them."""
 
 import json
 import textwrap
@@ -30,22 +30,23 @@ def draw(
     settings: SetOption = None,
 ) -> None:
     """Draw a graph: Mermaid on stdout, or a picture with -o."""
-    from rppg_engine.engine import RunError, UsageError
+    from rppg_engine.engine import UsageError
+    from rppg_engine.engine.files.output import Output, writing
     from rppg_engine.tools import api
     from rppg_engine.tools.inspect.reference import drawing
 
     loaded = api.load(graph, parse_settings(settings))
-    try:
-        if output is None:
-            print(drawing.mermaid(loaded), end="")
-        elif output.suffix.lower() == ".mmd":
-            output.write_text(drawing.mermaid(loaded), encoding="utf-8")
-        elif output.suffix.lower() in (".png", ".svg", ".pdf"):
-            drawing.save_picture(loaded, output)
+    if output is None:
+        with writing("to stdout"):
+            return print(drawing.mermaid(loaded), end="")
+    if output.suffix.lower() not in (".mmd", ".png", ".svg", ".pdf"):
+        raise UsageError(f"-o {output}: a drawing is a .png, .svg, .pdf or .mmd file")
+    with Output(output, private=False) as file:
+        if output.suffix.lower() == ".mmd":
+            file.draft.write_text(drawing.mermaid(loaded), encoding="utf-8")
         else:
-            raise UsageError(f"-o {output}: a drawing is a .png, .svg, .pdf or .mmd file")
-    except OSError as error:
-        raise RunError(f"cannot write {output or 'to stdout'}: {error.strerror}") from None
+            drawing.save_picture(loaded, file.draft)
+    return None
 
 
 def nodes(
@@ -75,6 +76,13 @@ def nodes(
         for parameter in node.parameters:
             print(f"\n{parameter.name} = {parameter.default}  [{parameter.values}]")
             entry("", parameter.help, 4)
+
+
+def fields() -> None:
+    """Print the fields and statuses of records, as Markdown."""
+    from rppg_engine.tools.inspect.reference.markdown import record_reference
+
+    print(record_reference(), end="")
 
 
 def schema() -> None:

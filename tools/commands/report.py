@@ -19,7 +19,8 @@ def report(
     ] = None,
 ) -> None:
     """Draw a run's waveform, spectrogram, rate, quality and pressure range over time."""
-    from rppg_engine.engine import RunError, UsageError
+    from rppg_engine.engine import UsageError
+    from rppg_engine.engine.files.output import Output
     from rppg_engine.tools.inspect.report.page import is_waveform_file, render
     from rppg_engine.tools.inspect.report.series import read_series
 
@@ -29,10 +30,7 @@ def report(
         raise UsageError(f"{output} is the input, so it cannot be the output")
     if output.suffix.lower() == ".csv" and output.is_file() and not is_waveform_file(output):
         raise UsageError(f"{output} holds something other than a waveform; choose another name")
-    content, notes = render(series, output)
-    try:
-        output.touch(0o600)
-        output.write_bytes(content)
-    except OSError as error:
-        raise RunError(f"cannot write {output}: {error.strerror}") from None
+    with Output(output) as file:
+        content, notes = render(series, output)
+        file.draft.write_bytes(content)
     print(*notes, f"Wrote {output}", sep="\n", file=sys.stderr)

@@ -26,8 +26,9 @@ def train_relight(
         import torch
     except ModuleNotFoundError:
         raise RunError("training needs torch: install rppg-engine[train]") from None
+    from rppg_engine.engine.files.fingerprint import fingerprint
+    from rppg_engine.engine.files.output import Output
     from rppg_engine.nodes.relight.network import REDUCTION, RePPG, torch_device
-    from rppg_engine.training.pressure.checkpoints import fingerprint
     from rppg_engine.training.relight import footage, train
     from rppg_engine.training.relight.checkpoint import Checkpoint
     from rppg_engine.training.relight.phases import Sampler
@@ -44,8 +45,8 @@ def train_relight(
     torch.set_flush_denormal(True)
     recordings = [*(footage.recorded(data) if data else ()), *(footage.rendered(faces, seed) if faces else ())]
     schedule = train.Schedule(pretraining_epochs, step1_epochs, step2_epochs, step2_clips)
-    partial, saved = output.with_suffix(".partial.npz"), output.with_suffix(".checkpoint")
-    try:
+    saved = output.with_suffix(".checkpoint")
+    with Output(output, private=False) as file:
         with tempfile.TemporaryDirectory(prefix="relight-faces-", dir=output.parent) as folder:
             fitted, validated = train.split_by_person(list(footage.takes(recordings, size, Path(folder))))
             counts = (len({take.person for take in takes}) for takes in (fitted, validated))
@@ -58,11 +59,9 @@ def train_relight(
                 typer.echo(f"{phase}, epoch {epoch}: {_listed(losses)}")
             if validated:
                 typer.echo(f"Correlations: {_listed(train.validate(model, Sampler(validated, seed, place)))}")
-        model.save(partial)
-        partial.replace(output)
+        model.save(file.draft)
+        file.publish()
         saved.unlink()
-    except OSError as error:
-        raise RunError(f"{error.filename or output}: {error.strerror}") from None
     typer.echo(f"Wrote {output}. Use it with --set relight.method=neural --set relight.weights={output}", err=True)
 
 

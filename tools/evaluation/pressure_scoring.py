@@ -5,10 +5,9 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from rich.console import Console
-from rich.progress import track
 
 from rppg_engine.engine import RunError
+from rppg_engine.engine.display import progress
 from rppg_engine.engine.graph.parameters import parameters_of
 from rppg_engine.nodes.pressure.bundle import describe
 from rppg_engine.tools import api
@@ -25,8 +24,7 @@ def score_manifest(manifest: Path, settings: dict[str, str]) -> str:
     seconds = parameters_of(graph.steps["window"].node)["seconds"]
     people = {name: number for number, name in enumerate(dict.fromkeys(each.person for each in recordings))}
     outcomes, statuses = [], Counter[str]()
-    console = Console(stderr=True)
-    for recording in track(recordings, "Scoring", console=console, transient=True, disable=not console.is_terminal):
+    for recording in progress(recordings, "Scoring"):
         state = {"prompts.state": recording.state} if recording.state else {}
         records = list(api.records(api.load("bp_live", state | settings), recording.video.absolute()))
         if len({record["t"] for record in records}) < len(records):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rppg_engine.engine.display import markdown_table
 from rppg_engine.tools.evaluation.metrics import Figures, Reading, summarise
 
 Trials = Sequence[dict[str, Any]]
@@ -135,7 +136,4 @@ def _remnants(trials: Trials, place: str) -> list[str]:
 
 
 def _table(title: str, headings: list[str], rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
-    lines = [headings, ["-" * width for width in widths], *rows]
-    body = "".join("| " + " | ".join(map(str.ljust, line, widths)) + " |\n" for line in lines)
-    return f"## {title}\n\n{body}"
+    return f"## {title}\n\n{markdown_table(headings, rows)}\n"

@@ -3,19 +3,19 @@
 import json
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar, get_args, get_type_hints
+from typing import get_args, get_type_hints
 
 from rich import box
 from rich.console import Console
-from rich.progress import track
 from rich.table import Column, Table
 from rich.text import Text
 
 from rppg_engine.engine import RunError, UsageError
+from rppg_engine.engine.display import progress
+from rppg_engine.engine.files.output import OutputFolder
 from rppg_engine.engine.graph.names import unknown
 from rppg_engine.nodes.pulse.extractor import Extractor
 from rppg_engine.tools import api
@@ -25,7 +25,6 @@ from rppg_engine.tools.evaluation.report import Report
 from rppg_engine.tools.evaluation.tables import text_tables
 from rppg_engine.training.datasets.videos import Clip, load_clips
 
-T = TypeVar("T")
 METHODS = get_args(get_type_hints(Extractor)["method"])
 _UNWRAPPED_COLUMNS = 250
 
@@ -67,7 +66,7 @@ def evaluate(
     report = Report(clips, [*own, *(peer.name for peer in tools)], setup)
     with tempfile.TemporaryDirectory(prefix="rppg-evaluate-") as scratch:
         readable = []
-        for index, clip in enumerate(_progress(clips, "Reading", len(clips))):
+        for index, clip in enumerate(progress(clips, "Reading", len(clips))):
             try:
                 video = clip if crf is None else compressed(clip, crf, Path(scratch, f"{index}.mp4"))
                 report.readings += comparison.read(video) if own else []
@@ -75,7 +74,7 @@ def evaluate(
             except RunError as error:
                 report.failures.append(f"{clip.name}: {error}")
         for peer in tools:
-            answers = _progress(read_with_peer(peer, readable, comparison.window_seconds), peer.name, len(readable))
+            answers = progress(read_with_peer(peer, readable, comparison.window_seconds), peer.name, len(readable))
             for clip, answer in zip(readable, answers, strict=True):
                 if isinstance(answer, str):
                     report.failures.append(f"{clip.name}, by {peer.name}: {answer}")
@@ -102,23 +101,8 @@ def show(report: Report) -> None:
         console.print(f"Windows left out for want of a usable reference: {unscored}")
 
 
-def save(report: Report, folder: Path) -> None:
+def save(report: Report, folder: OutputFolder) -> None:
     from rppg_engine.tools.evaluation.page import render_page
 
-    with writing_to(folder):
-        (folder / "report.json").write_text(json.dumps(report.to_json(), indent=1) + "\n", encoding="utf-8")
-        (folder / "report.html").write_text(render_page(report), encoding="utf-8")
-
-
-@contextmanager
-def writing_to(folder: Path) -> Iterator[None]:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        yield
-    except OSError as error:
-        raise RunError(f"cannot write to {folder}: {error.strerror}") from None
-
-
-def _progress(items: Iterable[T], label: str, total: int) -> Iterable[T]:
-    console = Console(stderr=True)
-    return track(items, label, total, console=console, transient=True, disable=not console.is_terminal)
+    figures = json.dumps(report.to_json(), indent=1) + "\n"
+    folder.write({"report.json": figures.encode(), "report.html": render_page(report).encode()})

@@ -1,12 +1,14 @@
 """The rendered test suite: each person still, moving, in dim light, under a flickering lamp, and without a pulse."""
 
 import csv
+import io
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from rppg_engine.engine.files.output import Output
 from rppg_engine.nodes.simulation.clip import truth_path, write_clip
 from rppg_engine.nodes.simulation.portrait import load_portrait
 from rppg_engine.nodes.simulation.pulses import Rhythm
@@ -47,16 +49,17 @@ def plan_suite(people: Sequence[Person], seconds: float = 20.0, seed: int = 0) -
 
 def render_suite(entries: Sequence[Entry], folder: Path, codec: str, crf: int) -> Iterator[Path]:
     """Write each clip and yield its path. `manifest.csv` always lists the clips that are finished."""
-    with (folder / "manifest.csv").open("w", newline="", encoding="utf-8") as file:
-        manifest = csv.writer(file)
+    with Output(folder / "manifest.csv", private=False) as output:
+        manifest = csv.writer(text := io.StringIO())
         manifest.writerow(["video", "reference", "condition", "skin_tone"])
-        for entry in entries:
+        for number, entry in enumerate(entries):
             video = write_clip(folder / entry.video, entry.scene, codec, crf)
             tone = f"{load_portrait(entry.person.portraits[0]).tone:.1f}"
             # The prefix keeps a spreadsheet from taking a name for a formula.
             names = [f"./{video.name}", f"./{truth_path(video).name}"]
             manifest.writerow([*names, entry.condition, tone])
-            file.flush()
+            output.draft.write_bytes(text.getvalue().encode())
+            output.publish(keep_earlier=number == 0)
             yield video
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from rppg_engine.engine.display import markdown_table
 from rppg_engine.nodes.pressure.bundle import Description
 from rppg_engine.training.pressure.metrics import Figures
 
@@ -46,9 +47,8 @@ _SECTIONS = {
 
 
 def table(rows: Mapping[str, Figures], columns: Sequence[str], title: str) -> str:
-    lines = [[title[:1].upper() + title[1:], *columns], ["---"] * (len(columns) + 1)]
-    lines += [[name, *(_COLUMNS[column](figures) for column in columns)] for name, figures in rows.items()]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    cells = [[name, *(_COLUMNS[column](figures) for column in columns)] for name, figures in rows.items()]
+    return markdown_table([title[:1].upper() + title[1:], *columns], cells, aligned=False)
 
 
 def model_card(bundle: Description) -> str:

@@ -1,6 +1,5 @@
 """Finished pieces of a training run, kept so that the same command carries on where it stopped."""
 
-import hashlib
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -9,19 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rppg_engine.engine import RunError
+from rppg_engine.engine.files.fingerprint import fingerprint
+from rppg_engine.engine.files.output import Output, writing
 
 Arrays = dict[str, NDArray[Any]]
 FOLDER = "checkpoints"
 _VERSION = 1
-
-
-def fingerprint(*parts: object) -> str:
-    """A digest of arrays by their bytes, and of anything else by its `repr`."""
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
-    return digest.hexdigest()[:32]
 
 
 class Checkpoints:
@@ -38,14 +30,10 @@ class Checkpoints:
             with np.load(path, allow_pickle=False) as stored:
                 return dict(stored)
         arrays = compute()
-        partial = path.with_suffix(".partial")
-        try:
+        with writing(self._folder):
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # they hold people's pulses and pressures
-            with partial.open("wb") as file:
-                np.savez(file, allow_pickle=False, **arrays)
-            partial.replace(path)
-        except OSError as error:
-            raise RunError(f"{self._folder}: {error.strerror}") from None
+        with Output(path) as output:
+            np.savez(output.draft, allow_pickle=False, **arrays)
         return arrays
 
     def discard(self) -> None:

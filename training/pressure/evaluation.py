@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rppg_engine.engine.files.fingerprint import fingerprint
 from rppg_engine.training.pressure import controls, metrics
-from rppg_engine.training.pressure.checkpoints import Arrays, Checkpoints, fingerprint
+from rppg_engine.training.pressure.checkpoints import Arrays, Checkpoints
 from rppg_engine.training.pressure.examples import Dataset, Examples, split_people
 from rppg_engine.training.pressure.metrics import Figures, Outcomes
 from rppg_engine.training.pressure.model import Estimates, Model, Ridge

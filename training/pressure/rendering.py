@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rppg_engine.engine.files.output import Output
 from rppg_engine.nodes.pressure.prior import STATES, State
 from rppg_engine.nodes.simulation.clip import write_clip
 from rppg_engine.nodes.simulation.pulses import Recording, Rhythm
@@ -46,5 +47,8 @@ def render(sitters: Sequence[Sitter], portraits: Sequence[Path | None], seconds:
         video = write_clip(folder / f"{number:03d}.mp4", scene)
         rows.append((sitter.name, video.name, f"{sitter.pressure[0]:g}", f"{sitter.pressure[1]:g}", sitter.state or ""))
         yield video
-    with (folder / FILE_NAME).open("w", encoding="utf-8", newline="") as file:
+    with (
+        Output(folder / FILE_NAME, private=False) as output,
+        output.draft.open("w", encoding="utf-8", newline="") as file,
+    ):
         csv.writer(file).writerows(rows)

@@ -1,19 +1,19 @@
 """The whole of `train bp`: read the data, cross-validate, fit on everybody, and write the bundle."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from rich.console import Console
-from rich.progress import track
 
-from rppg_engine.engine import RunError, UsageError
+from rppg_engine.engine import UsageError
+from rppg_engine.engine.display import progress
+from rppg_engine.engine.files.output import EARLIER, OutputFolder
 from rppg_engine.engine.graph.wiring import Graph
 from rppg_engine.nodes.pressure import bundle, prior
 from rppg_engine.training.pressure import camera, card, contact, controls, manifest, videos
@@ -24,7 +24,6 @@ from rppg_engine.training.pressure.export import export
 from rppg_engine.training.pressure.model import Model
 from rppg_engine.training.pressure.regressor import Recipe
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
@@ -45,19 +44,24 @@ def train(data: Path, output: Path, graph: Graph, options: Options) -> bundle.De
     torch.set_num_threads(1)  # the net is too small to gain from more, and sums would depend on their number
     source = _read(data)
     _prepare(output)
-    checkpoints = Checkpoints(output)
+    with OutputFolder(output, private=False) as folder:
+        return _train(source, folder, graph, options)
+
+
+def _train(source: list[Any], folder: OutputFolder, graph: Graph, options: Options) -> bundle.Description:
+    checkpoints = Checkpoints(folder.path)
     wordings = {MATCHED: prior.all_prompts()} | (controls.wordings() if options.ablations else {})
     embeddings = _embed(wordings, options.encoder, checkpoints)
     if isinstance(source[0], contact.Subject):
         dataset = camera.contact_dataset(source, options.samples, options.seeds[0])
     else:
-        dataset = videos.video_dataset(_track(source, "Reading videos"), graph, checkpoints)
+        dataset = videos.video_dataset(progress(source, "Reading videos"), graph, checkpoints)
 
     folds = min(options.folds, len(dataset.people))
     if len(dataset.people) * (folds - 1) // folds < videos.LEAST_PEOPLE - 2:
         raise UsageError(f"--folds {folds} leaves too few of {len(dataset.people)} people to train on; use more folds")
     study = Study(dataset, embeddings, options.recipe, options.seeds, folds, options.ablations)
-    figures = study.run(checkpoints, partial(_track, description="Cross-validating"))
+    figures = study.run(checkpoints, partial(progress, description="Cross-validating"))
     if checkpoints.reused:
         log.warning("resumed: %d finished steps were reused", checkpoints.reused)
     model = Model(dataset.train, embeddings[MATCHED], options.recipe, options.seeds[0])
@@ -85,12 +89,7 @@ def train(data: Path, output: Path, graph: Graph, options: Options) -> bundle.De
         },
     )
     files = {bundle.NETWORK: network, bundle.EMBEDDINGS: table, bundle.CARD: card.model_card(description).encode()}
-    try:
-        for name, content in files.items():
-            (output / name).write_bytes(content)
-    except OSError as error:
-        raise RunError(f"{output}: {error.strerror}") from None
-    description.write(output / bundle.DESCRIPTION)
+    folder.write(files | {bundle.DESCRIPTION: description.encoded()})
     checkpoints.discard()
     return description
 
@@ -108,12 +107,14 @@ def _read(data: Path) -> list[Any]:
 
 
 def _prepare(output: Path) -> None:
-    """An earlier bundle may be replaced. Anything else in the folder is somebody's data."""
+    """An earlier bundle is kept in a subfolder. Anything else in the folder is somebody's data."""
     ours = {bundle.DESCRIPTION, bundle.NETWORK, bundle.EMBEDDINGS, bundle.CARD, FOLDER}
     try:
         output.mkdir(parents=True, exist_ok=True)
-        others = sorted(path for path in output.glob("[!.]*") if path.name not in ours)
-        others += [path for path in output.glob(f"{FOLDER}/*") if len(path.stem) != 32]
+        others = sorted(
+            path for path in output.glob("[!.]*") if path.name not in ours and not path.match(f"{EARLIER}*Z")
+        )
+        others += [path for path in output.glob(f"{FOLDER}/[!.]*") if len(path.stem) != 32]
     except OSError as error:
         raise UsageError(f"{output}: {error.strerror}") from None
     if others:
@@ -131,10 +132,5 @@ def _embed(wordings: dict[str, list[str]], name: str, checkpoints: Checkpoints) 
 
     return {
         wording: checkpoints.get((name, prompts), partial(embed, prompts))["table"]
-        for wording, prompts in _track(list(wordings.items()), "Encoding prompts")
+        for wording, prompts in progress(list(wordings.items()), "Encoding prompts")
     }
-
-
-def _track(items: Sequence[T], description: str) -> Iterable[T]:
-    console = Console(stderr=True)
-    return track(items, description, console=console, transient=True, disable=not console.is_terminal)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from rppg_engine.engine import UsageError
+from rppg_engine.engine.files.output import Output
 
 
 class Checkpoint:
@@ -26,7 +27,5 @@ class Checkpoint:
 
     def save(self, **state: Any) -> None:
         self.state = {"identity": self._identity, **state}
-        unfinished = self._path.with_name(f"{self._path.name}.partial")
-        with unfinished.open("wb") as file:
+        with Output(self._path, keep_earlier=False) as output, output.draft.open("wb") as file:
             torch.save(self.state, file)
-        unfinished.replace(self._path)

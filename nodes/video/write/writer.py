@@ -1,6 +1,5 @@
 """The `video_writer` node."""
 
-import itertools
 import logging
 import time
 from collections.abc import Iterable
@@ -13,6 +12,7 @@ from av.container import OutputContainer
 from pydantic import Field
 
 from rppg_engine.engine import Node, RunError, Tick, UsageError
+from rppg_engine.engine.files.output import Output
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.live.cameras import explain, is_url, public_name, spellings
 from rppg_engine.nodes.video.write.encoding import Encoder, Quality
@@ -117,7 +117,7 @@ class _File(_Output):
         if path.exists() and not path.is_file():
             raise RunError(f"cannot write {path}: it is not a plain file")
         self._path = path
-        self._partial = _claim_partial_name(path)
+        self._file = Output(path, private=False, keep_unfinished=True)
 
     def write(self, frames: list[Frame], live: bool) -> bool:
         try:
@@ -131,22 +131,18 @@ class _File(_Output):
         try:
             self._end(complete)
             if whole:
-                self._partial.replace(self._path)
+                self._file.publish()
         except (av.FFmpegError, OSError) as error:
             raise RunError(f"cannot write {self._path}: {error.strerror}") from None
 
     def close(self) -> None:
         super().close()
-        if self._partial.exists():
-            if self._partial.stat().st_size:
-                log.warning("the video is unfinished; what there is of it is in %s", self._partial)
-            else:
-                self._partial.unlink()
+        self._file.close()
 
     def _connect(self) -> OutputContainer:
         name, options = _FORMATS[self._path.suffix.lower()]
         options = options | {"fflags": "+bitexact+flush_packets"}
-        return av.open(f"file:{self._partial}", "w", format=name, container_options=options)
+        return av.open(f"file:{self._file.draft}", "w", format=name, container_options=options)
 
 
 class _Stream(_Output):
@@ -190,17 +186,3 @@ class _Stream(_Output):
             "max_interleave_delta": "100000",
         }
         return av.open(spellings(self._url)[0], "w", format="rtsp", container_options=options)
-
-
-def _claim_partial_name(path: Path) -> Path:
-    """Create an empty file beside `path`. What an earlier, unfinished run left is kept."""
-    for number in itertools.count(1):
-        partial = path.with_name(f"{path.stem}.partial{f'-{number}' if number > 1 else ''}{path.suffix}")
-        try:
-            partial.touch(exist_ok=False)
-        except FileExistsError:
-            continue
-        except OSError as error:
-            raise RunError(f"cannot write {path}: {error.strerror}") from None
-        return partial
-    raise AssertionError

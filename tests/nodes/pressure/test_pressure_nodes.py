@@ -38,7 +38,7 @@ def estimate(seen, state=None, profile=None, others=()):
 
 def write_profile(path, *cuffs, digest=SHIPPED.digest):
     readings = [Reading(cuff=cuff, state=None, deviation=(0, 0), familiarity=1) for cuff in cuffs]
-    Profile(format="rppg-engine bp profile", version=1, bundle=digest, readings=readings).write(path)
+    path.write_bytes(Profile(format="rppg-engine bp profile", version=1, bundle=digest, readings=readings).encoded())
     return path
 
 

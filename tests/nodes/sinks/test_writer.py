@@ -33,9 +33,8 @@ def test_a_recording_replaces_the_file_and_a_camera_appends(tmp_path):
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
 
 
-def test_only_a_run_that_reaches_its_end_costs_the_earlier_records(tmp_path):
+def test_earlier_records_are_kept_unless_they_are_the_same(tmp_path):
     path = tmp_path / "out.csv"
-    write(path, FILE, {"t": 0})
     write(path, FILE, {"t": 1}, {"t": 2})
     for _ in range(2):
         write(path, FILE, {"t": 3}, complete=False)
@@ -56,10 +55,16 @@ def test_awkward_names_stay_text(tmp_path):
     assert read_csv(tmp_path / "out.CSV") == parse_records((tmp_path / "out.jsonl").read_text()) == [{"source": name}]
 
 
-def test_other_columns_start_a_new_file_and_keep_the_old(tmp_path):
-    write(tmp_path / "out.csv", CAMERA, {"a": 1})
-    write(tmp_path / "out.csv", CAMERA, {"a": 2, "b": 3})
-    assert [read_csv(path) for path in sorted(tmp_path.iterdir())] == [[{"a": "2", "b": "3"}], [{"a": "1"}]]
+def test_a_log_gains_columns_on_the_right_and_keeps_its_rows(tmp_path):
+    first = {"source": "a\nb", "face": 0, "t": 1, "old": 5}
+    write(tmp_path / "out.csv", CAMERA, first, first | {"source": "c"})
+    write(tmp_path / "out.csv", CAMERA, {"source": "c", "face": 0, "t": 2, "new": 3})
+    assert [path.name for path in tmp_path.iterdir()] == ["out.csv"]
+    assert [[cell or "" for cell in row.values()] for row in read_csv(tmp_path / "out.csv")] == [
+        ["a\nb", "0", "1", "5", ""],
+        ["c", "0", "1", "5", ""],
+        ["c", "0", "2", "", "3"],
+    ]
 
 
 @pytest.mark.parametrize("name", ["reference.csv", "reference.jsonl"])

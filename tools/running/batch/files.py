@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-
 from rppg_engine.engine import RunError, UsageError
+from rppg_engine.engine.display import progress
 from rppg_engine.engine.errors import without_credentials
 from rppg_engine.engine.graph.parameters import fresh
 from rppg_engine.engine.graph.wiring import Graph
@@ -27,16 +25,15 @@ def run_files(job: Job, inputs: Sequence[str], folder: Path, extension: str | No
     pending = [item for item in items if not item.is_finished()]
     failed = 0
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     outcomes = run_on_cluster(job, pending, cluster) if cluster and pending else run_locally(job, pending)
     try:
-        with closing(outcomes), Progress(*columns, console=console, disable=not sys.stderr.isatty()) as progress:
-            for item, failure in progress.track(outcomes, len(pending), description="Files"):
+        with closing(outcomes):
+            for item, failure in progress(outcomes, "Files", len(pending)):
                 item.settle(succeeded=failure is None)
                 if failure is not None:
                     failed += 1
-                    console.print(f"error: {failure if item.source in failure else f'{item.source}: {failure}'}")
+                    cause = failure if item.source in failure else f"{item.source}: {failure}"
+                    print(f"error: {cause}", file=sys.stderr)
     except KeyboardInterrupt:
         raise RunError("stopped; the same command carries on with the files that are not finished") from None
     except OSError as error:
@@ -44,7 +41,7 @@ def run_files(job: Job, inputs: Sequence[str], folder: Path, extension: str | No
     summary = f"{len(pending) - failed} done, {len(items) - len(pending)} finished earlier, {failed} failed"
     if failed:
         raise RunError(summary)
-    console.print(summary)
+    print(summary, file=sys.stderr)
 
 
 def _plan(graph: Graph, inputs: Sequence[str], folder: Path, extension: str | None) -> list[Item]:

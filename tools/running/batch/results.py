@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rppg_engine.engine import RunError, Sink, UsageError
+from rppg_engine.engine.files.output import write_file
 from rppg_engine.engine.graph.parameters import changed_parameters
 from rppg_engine.engine.graph.wiring import Graph
 from rppg_engine.tools.running.jobs import OUTPUT_NODE, expand_inputs, is_pattern
@@ -86,9 +87,7 @@ def claim_folder(folder: Path, graph: Graph, items: Sequence[Item]) -> None:
                 raise UsageError(f"{folder / made[source]} is that input's result already; use the same pattern again")
         for item in items:
             item.result.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(".new")
-        draft.write_text(json.dumps(stamp | {"sources": earlier["sources"] | sources}))
-        draft.replace(path)
+        write_file(path, json.dumps(stamp | {"sources": earlier["sources"] | sources}), keep_earlier=False)
     except OSError as error:
         raise RunError(f"cannot use {error.filename}: {error.strerror}") from None
     except (ValueError, LookupError, TypeError):
