@@ -1,5 +1,6 @@
 """Graph files, the node contract, ZeroMQ transport, scheduling and supervision. Knows nothing of faces or pulses."""
 
+from rppg_engine.engine.context import RunContext
 from rppg_engine.engine.errors import RunError, UsageError
 from rppg_engine.engine.graph.ports import Latest
 from rppg_engine.engine.message import NO_KEY, Keyed, Payload, Skip, Tick
@@ -15,6 +16,7 @@ __all__ = [
     "Node",
     "Payload",
     "Periodic",
+    "RunContext",
     "RunError",
     "Shed",
     "Sink",

@@ -4,11 +4,13 @@ import inspect
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, dataclass_transform
 
 from pydantic import ConfigDict
 
+from rppg_engine.engine.context import RunContext
 from rppg_engine.engine.errors import UsageError
 from rppg_engine.engine.message import Keyed, Payload, Skip, Tick
 from rppg_engine.engine.runtime.shedding import Shed
@@ -67,11 +69,15 @@ class Node:
         """The files that this node will write, so that a run can refuse to overwrite its own input."""
         return ()
 
+    @cached_property
+    def run_context(self) -> RunContext:
+        """The run's clock, and this node's share of the machine. The run sets it before `open`."""
+        return RunContext()
+
     @property
     def counters(self) -> Counter[str]:
         """Events by name, such as losses and reconnects. They appear in the run's statistics."""
-        counters: Counter[str] = self.__dict__.setdefault("_counters", Counter())
-        return counters
+        return self.run_context.counters
 
     def sheds(self, work: Shed, tick: Tick) -> bool:
         """Whether `tick` is too late for optional `work`. A yes is counted as a loss."""
@@ -149,6 +155,14 @@ class Source(Node):
     @property
     def live(self) -> bool:
         """Whether data keeps coming regardless of the reader: such a source sheds, and any other blocks."""
+        return False
+
+    @property
+    def buffers(self) -> bool:
+        """Whether a live source keeps receiving while it is not read, and tells each item's true `arrival`.
+
+        Its nodes then run on its own thread, which costs less. See `RunContext.working`.
+        """
         return False
 
     def output_type(self) -> Any:

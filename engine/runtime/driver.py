@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack
 from typing import Any
 
+from rppg_engine.engine.context import RunContext
 from rppg_engine.engine.errors import RunError
 from rppg_engine.engine.graph.parameters import fresh
 from rppg_engine.engine.graph.ports import Port, ports_of
@@ -55,7 +56,7 @@ class Driver:
 
     def _add(self, key: int) -> Any:
         node = self._nodes[key] = fresh(self._pattern)
-        vars(node)["_counters"] = self.counters
+        node.run_context = RunContext(counters=self.counters)
         try:
             node.open()
         except BaseException:

@@ -11,11 +11,15 @@ class Shed(Enum):
     WINDOW = 0.85
     FRAME = 0.4
     """Only once the lateness has lasted: a spike costs a window, and leaves the frames of the next ones whole."""
-    KEYFRAME_JUMP = 2.0
 
     @property
     def counter(self) -> str:
         return f"shed_{self.name.lower()}"
+
+
+def longest_backlog(max_latency: float) -> float:
+    """Seconds for which data may wait unread. Catching up on that much is quick, and saves a window of 10 s."""
+    return max_latency + 2.0
 
 
 class Stride:

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from rppg_engine.engine import Capture, Shed, Source, UsageError
+from rppg_engine.engine import Capture, Shed, Source, Tick, UsageError
 from rppg_engine.nodes.video.decoding import Decoding
 from rppg_engine.nodes.video.files import VideoFile
 from rppg_engine.nodes.video.folders import FrameFolder
@@ -58,6 +58,10 @@ class Video(Source):
     def live(self) -> bool:
         return self.input is None or is_url(self.input) or bool(_DEVICE.fullmatch(self.input))
 
+    @property
+    def buffers(self) -> bool:
+        return self.live and self.input is not None
+
     def open(self) -> None:
         self._decoding().check()
         if self.input is None:
@@ -83,7 +87,7 @@ class Video(Source):
             return self._recording.frames(self.counters)
         if self.input is None:
             return self._play_demo(max_latency)
-        return read_camera(self._camera, self._decoding(), max_latency, self.counters)
+        return read_camera(self._camera, self._decoding(), max_latency, self.run_context)
 
     def close(self) -> None:
         if self._recording:
@@ -102,8 +106,7 @@ class Video(Source):
         for index in range(round(self._demo.seconds * fps)):
             due = start + index / fps
             wait = due - time.monotonic()
-            if -wait > Shed.FRAME.value * max_latency:
-                self.counters[Shed.FRAME.counter] += 1
+            if self.sheds(Shed.FRAME, Tick(arrival=due, max_latency=max_latency)):
                 continue
             time.sleep(max(wait, 0))
             frame = replace(self._demo.frame(index / fps), time=index / fps, duration=1 / fps)

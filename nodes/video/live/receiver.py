@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import av
 
-from rppg_engine.engine import RunError, Shed
+from rppg_engine.engine import RunError
 from rppg_engine.nodes.video.decoding import Decoder, Decoding
 from rppg_engine.nodes.video.live.cameras import SILENT, Camera, explain
 
@@ -149,7 +149,7 @@ class Receiver:
         with self._changed:
             jump = bool(self._queue) and now - self._queue[0].arrival > self._longest_wait
             if jump:
-                self._counters[Shed.KEYFRAME_JUMP.counter] += len(self._queue)
+                self._counters["shed_keyframe_jump"] += len(self._queue)
                 self._queue.clear()
             self._queue.append(Received(packet, now, decoder, jump, audio_decoder))
             self._changed.notify()

@@ -1,20 +1,17 @@
 """A live camera as one unbroken stream of captures: frames while it has them, and the reason while it has none."""
 
-import os
-import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
 import av
 
-from rppg_engine.engine import Capture, Shed, Skip
+from rppg_engine.engine import Capture, RunContext, Skip
+from rppg_engine.engine.runtime.shedding import longest_backlog
 from rppg_engine.nodes.video.decoding import Decoder, Decoding, picture_format
 from rppg_engine.nodes.video.frame import Frame
-from rppg_engine.nodes.video.live.admission import Admission
 from rppg_engine.nodes.video.live.cameras import Camera
 from rppg_engine.nodes.video.live.h264 import FrameNumbers
 from rppg_engine.nodes.video.live.publisher_clock import PublisherClock
@@ -27,6 +24,8 @@ _SKIP_SECONDS = 0.25
 _BREAK_SECONDS = 1.0
 # A backlog that lasts this long will not drain, and only a new connection gets rid of it.
 _BEHIND_SECONDS = 3.0
+# Delays before the data reached this machine, in latency bounds: up to which a frame is on time, and is still of use.
+_PUNCTUAL, _STALE = 0.85, 2.0
 _USUAL_STEP = 1 / 30
 
 
@@ -39,17 +38,13 @@ class _Wait(NamedTuple):
 
 _AT_START = _Wait("warming_up", "frames_before_keyframe")
 _AFTER_DAMAGE = _Wait("gap", "frames_damaged")
-_AFTER_JUMP = _Wait("overloaded", Shed.KEYFRAME_JUMP.counter)
-_NOT_ADMITTED = _Wait("overloaded", "shed_camera")
-
-_ADMISSION = Admission()
-# In a shortage, more decoders than cores would starve the nodes and hide it from admission. Otherwise it only delays.
-_CORES = threading.Semaphore(len(os.sched_getaffinity(0)))
+_AFTER_JUMP = _Wait("overloaded", "shed_keyframe_jump")
 
 
-def read_camera(camera: Camera, decoding: Decoding, max_latency: float, counters: Counter[str]) -> Iterator[Capture]:
+def read_camera(camera: Camera, decoding: Decoding, max_latency: float, context: RunContext) -> Iterator[Capture]:
     """Read for ever, through any number of reconnects."""
-    receiver = Receiver(camera, decoding, Shed.KEYFRAME_JUMP.value * max_latency, counters)
+    counters = context.counters
+    receiver = Receiver(camera, decoding, longest_backlog(max_latency), counters)
     playout = Playout(counters)
     connection: Connection | None = None
     try:
@@ -58,15 +53,14 @@ def read_camera(camera: Camera, decoding: Decoding, max_latency: float, counters
                 if connection is None or connection.decoder is not received.decoder:
                     connection = Connection(received.decoder, max_latency, counters)
                     playout.interrupt()
-                admitted = _ADMISSION.admits(receiver, connection.is_late(received), time.monotonic())
-                for frame, stamp, arrival in connection.decode(received, admitted):
-                    yield from playout.frames(frame, stamp, arrival)
+                with context.working(received.arrival):
+                    for frame, stamp, arrival in connection.decode(received):
+                        yield from playout.frames(frame, stamp, arrival)
                 if connection.hopelessly_behind():
                     receiver.reconnect()
             if skip := playout.silence(connection.silence() if connection and receiver.connected else "disconnected"):
                 yield skip
     finally:
-        _ADMISSION.leave(receiver)
         receiver.stop()
 
 
@@ -89,15 +83,10 @@ class Connection:
             return "disconnected"
         return self._awaiting_keyframe.status if self._awaiting_keyframe else "gap"
 
-    def is_late(self, received: Received) -> bool:
-        """Whether this machine, and not the camera or the network, is holding packets up."""
-        waited = time.monotonic() - received.arrival
-        return self._awaiting_keyframe is _AFTER_JUMP or waited > Shed.MODEL_REFRESH.value * self._max_latency
-
     def hopelessly_behind(self) -> bool:
         return self._arrival - self._last_punctual > _BEHIND_SECONDS
 
-    def decode(self, received: Received, admitted: bool) -> Iterator[tuple[Frame, float | None, float]]:
+    def decode(self, received: Received) -> Iterator[tuple[Frame, float | None, float]]:
         """Yield each sound frame with its stamp, and the time at which it would have arrived with no backlog."""
         if received.audio_decoder:
             self._soundtrack.add(received.packet, received.audio_decoder)
@@ -106,22 +95,19 @@ class Connection:
         if self._awaiting_keyframe or received.arrival - self._arrival > _BREAK_SECONDS:
             self._last_punctual += received.arrival - self._arrival
         self._arrival = received.arrival
-        if not admitted:
-            self._awaiting_keyframe = _NOT_ADMITTED
-        elif received.after_jump:
+        if received.after_jump:
             self._awaiting_keyframe = _AFTER_JUMP
         follows_loss = self._frame_numbers and self._frame_numbers.follows_loss(memoryview(received.packet))
         if follows_loss and not self._awaiting_keyframe:
             self._awaiting_keyframe = _AFTER_DAMAGE
         if self._awaiting_keyframe:
-            if not (admitted and received.packet.is_keyframe):
+            if not received.packet.is_keyframe:
                 self._counters[self._awaiting_keyframe.counter] += 1
                 return
             self._awaiting_keyframe = None
             self.decoder.forget()
         try:
-            with _CORES if _ADMISSION.short else nullcontext():
-                pictures = self.decoder.decode(received.packet)
+            pictures = self.decoder.decode(received.packet)
         except av.FFmpegError:
             self._note_damage()
             return
@@ -131,9 +117,9 @@ class Connection:
                 self._note_damage()
                 return
             delay = self._clock.delay(stamp, received.arrival)
-            if delay < Shed.WINDOW.value * self._max_latency:
+            if delay < _PUNCTUAL * self._max_latency:
                 self._last_punctual = received.arrival
-            if delay > Shed.KEYFRAME_JUMP.value * self._max_latency:
+            if delay > _STALE * self._max_latency:
                 self._counters["frames_stale"] += 1
             else:
                 yield self._soundtrack.attach(self.decoder.frame(picture), stamp), stamp, received.arrival - delay

@@ -232,7 +232,7 @@ def test_a_backlog_that_never_drains_is_dropped_with_its_connection(server, clip
 def test_a_reader_that_falls_far_behind_jumps_to_the_next_keyframe(server, clip):
     with publishing(clip, server.url()), reading(server.url()) as (captures, counters):
         read = until(captures, frames=2)
-        time.sleep(0.8)
+        time.sleep(2.5)
         after = until(captures, frames=1)[-1]
         assert time.monotonic() - after.arrival < 0.5
     assert number_of(after.value) % KEYFRAMES == 0

@@ -1,0 +1,29 @@
+"""What a run gives its nodes, so that they need no globals."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+
+Clock = Callable[[], float]
+"""Gives seconds that never fall, as `time.monotonic` does."""
+
+
+@dataclass(frozen=True)
+class RunContext:
+    """A node's `run_context`. The defaults serve a node that is called directly."""
+
+    clock: Clock = time.monotonic
+    """The clock of `Tick.arrival`."""
+    cores: int = 1
+    """How many cores this source's nodes may keep busy."""
+    counters: Counter[str] = field(default_factory=Counter)
+    working: Callable[[float], AbstractContextManager[object]] = nullcontext
+    """For a source that `buffers`: decode and yield inside `with working(arrival)`, which waits for a free core."""
+
+
+def usable_cores() -> int:
+    """Those that this process may run on. Only Linux can say which they are."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
