@@ -1,15 +1,20 @@
-"""The work behind `rppg-engine simulate`: its options' small notations, and the suite's progress."""
+"""The work behind `rppg-engine simulate`: its options' small notations, implants and the suite."""
 
 import re
 from pathlib import Path
 
+import numpy as np
 import typer
 
 from rppg_engine.engine import UsageError
 from rppg_engine.engine.display import progress
 from rppg_engine.engine.files.output import OutputFolder
+from rppg_engine.nodes.simulation.clip import truth_path, write_implanted
+from rppg_engine.nodes.simulation.implant import DEPTH_RANGE
 from rppg_engine.nodes.simulation.pulses import Recording, Rhythm
-from rppg_engine.nodes.simulation.scene import Step
+from rppg_engine.nodes.simulation.scene import Step, Subject
+from rppg_engine.nodes.video.files import VideoFile
+from rppg_engine.tools import api
 from rppg_engine.training.datasets.portraits import Split, people
 from rppg_engine.training.datasets.suite import plan_suite, render_suite
 
@@ -26,6 +31,26 @@ def write_suite(
     with OutputFolder(folder):
         written = list(progress(render_suite(entries, folder, codec, crf), "Rendering", len(entries)))
     typer.echo(f"Wrote {len(written)} clips and {folder / 'manifest.csv'}", err=True)
+
+
+def implant_into(footage: Path, output: Path, subject: Subject, codec: str, crf: int, seed: int) -> None:
+    # Two pulses on one face would leave the truth in doubt.
+    if own := next((record for record in api.records("heart_rate", footage) if record["status"] == "ok"), None):
+        raise UsageError(
+            f"{footage} shows a pulse of its own, {own['hr_bpm']:.0f} bpm at {own['t']:g} s; take it out first with "
+            "`rppg-engine run relight --set relight.bpm=0`"
+        )
+    write_implanted(output, footage, subject, codec, crf, seed)
+    typer.echo(f"Wrote {output} and {truth_path(output)}", err=True)
+
+
+def length_of(footage: Path) -> float:
+    with VideoFile(footage) as video:
+        return video.duration() or max(capture.time + capture.duration for capture in video.frames())
+
+
+def random_depth(seed: int) -> float:
+    return round(np.random.default_rng([seed, 1]).uniform(*DEPTH_RANGE), 5)
 
 
 def parse_numbers(text: str, option: str, separator: str = ",") -> tuple[float, ...]:

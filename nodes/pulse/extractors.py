@@ -10,11 +10,9 @@ from functools import wraps
 import numpy as np
 from numpy.typing import NDArray
 
+from rppg_engine.nodes.pulse.blood import BLOOD_RGB
 from rppg_engine.nodes.signal.arrays import TINY, Array, constant, floating, mean, namespace, transform, transpose
 from rppg_engine.nodes.signal.filters import band_pass, cosine_basis, detrend, hann_segments, log_change, normalise
-
-BLOOD_COLOUR = (0.33, 0.77, 0.53)
-"""The pulse's relative strength in R, G and B under white light (de Haan and van Leest 2014)."""
 
 _SEGMENT_SECONDS = 1.6
 _ICA_ITERATIONS = 12
@@ -158,7 +156,7 @@ def _inverse_root(matrices: Array) -> Array:
 
 
 def _blood_column() -> NDArray[np.float64]:
-    return np.array(BLOOD_COLOUR)[:, None]
+    return BLOOD_RGB[:, None]
 
 
 def _sliding_means(samples: int, length: int) -> NDArray[np.float64]:

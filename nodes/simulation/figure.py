@@ -15,13 +15,14 @@ from rppg_engine.nodes.video.sampling import Floats
 _POSE_RMS = np.array([math.radians(10), math.radians(5), math.radians(3), 0.05, 0.025, 0.015])
 _MOTION_HZ, _MOTION_KNEE_HZ, _MOTION_TONES = (0.03, 3.0), 0.25, 60
 _NOD_RADIANS = math.radians(3)
+_SLOPE_SECONDS = 0.06
 
 
 class Figure:
     """A subject in a column of the frame, `size` pixels large."""
 
     def __init__(self, subject: Subject, scene: Scene, size: tuple[int, int], random: np.random.Generator) -> None:
-        self._subject, self._nod_hz = subject, scene.nod_hz
+        self._subject, self._nod_hz, self._trajectory = subject, scene.nod_hz, scene.trajectory
         portrait = load_portrait(subject.portrait)
         face_width = scene.face_width or min(0.45 * size[1], 0.6 * size[0])
         middle = (portrait.landmarks.min(axis=0) + portrait.landmarks.max(axis=0)) / 2
@@ -45,7 +46,9 @@ class Figure:
         # The wall behind the head does not turn.
         solid = np.maximum(np.clip(depth * 12, 0, 1), skin * share)[..., None]
         shades = [change * solid for change in optics.shading(picture, skin, depth * face_width, random)]
-        self._pictures = np.stack([picture, darkening, *shades], dtype=np.float32).reshape(4, -1)
+        # A pulse that is late by d is nearly the pulse less d times its slope.
+        lateness = -darkening * optics.pulse_delay(x, y, random.spawn(1)[0])[..., None]
+        self._pictures = np.stack([picture, darkening, lateness, *shades], dtype=np.float32).reshape(5, -1)
         self._shape = picture.shape
         fields = [np.indices(x.shape)[1], np.indices(x.shape)[0], depth, share, share * x, share * y]
         self._fields = np.stack(fields, dtype=np.float32).reshape(6, -1)
@@ -63,13 +66,18 @@ class Figure:
         amplitudes, angular, phases = self._tones
         pose: NDArray[np.float64] = (amplitudes * np.sin(angular * time + phases)).sum(axis=1)
         pose[1] += _NOD_RADIANS * math.sin(2 * math.pi * self._nod_hz * time)
+        if self._trajectory:
+            pose += self._trajectory(time)
+        if self._subject.pulse and self._subject.recoil:
+            pose[4] += self._subject.recoil * self._subject.pulse(time + optics.RECOIL_LEAD_SECONDS)
         return pose
 
     def draw(self, time: float) -> Floats:
         """The picture inside `box`."""
         pose = self.pose(time)
-        volume = self._subject.pulse(time) if self._subject.pulse else 0.0
-        weights = np.array([1, volume, *np.sin(pose[:2])], np.float32)
+        pulse = self._subject.pulse or np.zeros_like
+        before, volume, after = pulse(time + _SLOPE_SECONDS * np.array([-0.5, 0, 0.5]))
+        weights = np.array([1, volume, (after - before) / _SLOPE_SECONDS, *np.sin(pose[:2])], np.float32)
         return self._warp((weights @ self._pictures).reshape(self._shape), pose)
 
     def skin(self, time: float) -> Floats:

@@ -7,10 +7,14 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from rppg_engine.nodes.pulse.blood import BLOOD_RGB
 from rppg_engine.nodes.video.sampling import Floats
 
-BLOOD_RGB = np.array([0.33, 0.77, 0.53]) / 0.77
-"""Relative strength of the pulse in each channel (de Haan and van Leest 2014, Physiol. Meas. 35:1913)."""
+# Red and blue against green. Lamps and cameras move them well away from the usual colour.
+_COLOUR_FACTORS = ((0.6, 1.0, 0.65), (1.5, 1.0, 1.3))
+_MAX_DELAY_SECONDS = 0.04
+RECOIL_LEAD_SECONDS = 0.1
+"""The head moves with the heart's stroke, about this long before the blood reaches the skin."""
 _SURFACE_REFLECTANCE = 0.04
 _GAMMA = 2.2
 _AMBIENT = 0.6
@@ -19,13 +23,18 @@ _HIGHLIGHT_LEVELS, _SHININESS = 12.0, 8.0
 _LAMP_RGB = np.array([1.03, 1.0, 0.96])
 
 
+def blood_colour(random: np.random.Generator) -> NDArray[np.float64]:
+    """(3,): a pulse's strength in R, G and B against green, for some person, lamp and camera."""
+    return np.asarray(BLOOD_RGB * random.uniform(*_COLOUR_FACTORS))
+
+
 def pulse_colour(skin_rgb: Floats, random: np.random.Generator) -> NDArray[np.float64]:
     """(3,): relative darkening per unit of blood volume, different for each person and camera.
 
     Light reflected at the surface meets no blood. The darker the skin, the larger its share, most of all in blue.
     """
     linear = (skin_rgb / 255.0) ** _GAMMA
-    return np.asarray(BLOOD_RGB * random.uniform(0.92, 1.08, 3) * linear / (linear + _SURFACE_REFLECTANCE))
+    return np.asarray(blood_colour(random) * linear / (linear + _SURFACE_REFLECTANCE))
 
 
 def blob(x: Floats, y: Floats, centre: Floats, radius: float) -> Floats:
@@ -36,6 +45,13 @@ def perfusion(x: Floats, y: Floats, peaks: Floats, random: np.random.Generator) 
     """The pulse's relative strength: about 1 at the `peaks` (n, 2), half that on the neck, and blotchy."""
     blotches = cv2.resize(random.uniform(0.75, 1.25, (10, 8)), x.shape[::-1], interpolation=cv2.INTER_CUBIC)
     return np.asarray((0.5 + 0.5 * np.max([blob(x, y, peak, 0.22) for peak in peaks], axis=0)) * blotches)
+
+
+def pulse_delay(x: Floats, y: Floats, random: np.random.Generator) -> Floats:
+    """Seconds by which the pulse is late: a slope across the face in some direction, and blotches."""
+    blotches = cv2.resize(random.uniform(-0.5, 0.5, (6, 5)), x.shape[::-1], interpolation=cv2.INTER_CUBIC)
+    across, down = random.uniform(-1, 1, 2)
+    return np.asarray(_MAX_DELAY_SECONDS * np.clip(across * x + down * y + blotches, -1, 1))
 
 
 def head_depth(x: Floats, y: Floats, nose: Floats) -> Floats:

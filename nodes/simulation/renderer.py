@@ -3,17 +3,15 @@
 import math
 from collections.abc import Iterator
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from rppg_engine.nodes.simulation.figure import Figure
 from rppg_engine.nodes.simulation.scene import Scene
+from rppg_engine.nodes.simulation.sensor import Sensor
 from rppg_engine.nodes.video.sampling import Floats
 
 _WALL_LEVEL = 170.0
-_LUMA = np.array([0.299, 0.587, 0.114])
-_NOISE_OFFSETS = 2**19
 
 
 class Renderer:
@@ -31,9 +29,7 @@ class Renderer:
             figure = Figure(subject, scene, size, np.random.default_rng([scene.seed, 1, index]))
             self._canvas[column] = figure.still
             self._figures.append((column, figure))
-        # Fresh noise would cost more than the rest of a frame, so each frame reads a bank from a random place.
-        random = np.random.default_rng([scene.seed, 2])
-        self._noise = random.standard_normal(self._canvas.size + _NOISE_OFFSETS, np.float32)
+        self._sensor = Sensor(scene.noise, scene.grey, scene.seed)
 
     def frames(self) -> Iterator[tuple[float, NDArray[np.uint8]]]:
         """The time and RGB picture of each frame that arrives."""
@@ -41,20 +37,14 @@ class Renderer:
             yield time, self.frame(time)
 
     def frame(self, time: float) -> NDArray[np.uint8]:
-        """(height, width, 3) RGB. Noise comes before rounding, so a pulse smaller than one step survives it."""
+        """(height, width, 3) RGB."""
+        return self._sensor(self.picture(time), time, self._gain(time))
+
+    def picture(self, time: float) -> Floats:
+        """The same under steady light, before the camera. The next call overwrites it."""
         for column, figure in self._figures:
             self._canvas[column][figure.box] = figure.draw(time)
-        gain = self._gain(time)
-        if self.scene.grey:
-            lit, level = cv2.transform(self._canvas, (gain * _LUMA)[None]), 1.0
-        elif gain.min() < gain.max():
-            lit, level = cv2.transform(self._canvas, np.diag(gain)), 1.0
-        else:
-            lit, level = self._canvas, gain[0]
-        start = np.random.default_rng([self.scene.seed, 3, round(time * 1e6)]).integers(_NOISE_OFFSETS)
-        noise = self._noise[start : start + lit.size].reshape(lit.shape)
-        picture = cv2.addWeighted(lit, level, noise, self.scene.noise, 0, dtype=cv2.CV_8U)
-        return np.asarray(cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB) if self.scene.grey else picture)
+        return self._canvas
 
     def skin(self, time: float) -> Floats:
         """(height, width), 0 to 1: the skin that carries a pulse in `frame(time)`."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from rppg_engine.engine import UsageError
 from rppg_engine.nodes.simulation.pulses import Recording, Rhythm
+from rppg_engine.nodes.simulation.trajectory import Trajectory
 
 STILL = 0.08
 """The `motion` of someone who tries to keep still."""
@@ -25,6 +26,8 @@ class Subject:
     """RMS of the pulse in green, as a share of the pixel value, on the best-perfused skin before pigment dims it."""
     shift: tuple[float, float] = (0.0, 0.0)
     """From the centre of this person's column, right and down, in face widths."""
+    recoil: float = 0.0
+    """RMS of the head's movement with each beat, in face widths."""
 
 
 class Step(NamedTuple):
@@ -46,6 +49,8 @@ class Scene:
     """In pixels. By default 45% of the height, or less where the people need room."""
     motion: float = STILL
     """0 is a photograph. 1 is lively talk: 10 degrees RMS of yaw, with pitch, roll and sway, up to 3 Hz."""
+    trajectory: Trajectory | None = None
+    """A real head's movement, which is added."""
     nod_hz: float = 0.0
     """Adds a steady nod of 3 degrees, which imitates a pulse."""
     light: float = 1.0

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from rppg_engine.nodes.simulation.optics import BLOOD_RGB
+from rppg_engine.nodes.pulse.blood import BLOOD_RGB
 from rppg_engine.nodes.simulation.pulses import Rhythm
 from rppg_engine.nodes.video.files import read_frames
 from rppg_engine.nodes.video.sampling import to_rgb

@@ -5,8 +5,10 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+Codec = Literal["h264", "hevc", "vp8", "vp9", "mjpeg", "lossless"]
 _CLIP, _SUITE = "One clip", "The suite"
 _SUITE_TAKES = ("output", "seconds", "codec", "crf", "seed", "suite", "split", "people")
+_INTO_TAKES = ("output", "codec", "crf", "seed", "into", "pulse", "harmonics", "variability", "strength", "recoil")
 
 
 def _clip_option(text: str, **limits: Any) -> Any:
@@ -17,20 +19,26 @@ def simulate(
     context: typer.Context,
     output: Annotated[Path, typer.Option("--output", "-o", help="The video to write; with --suite, a folder.")],
     seconds: Annotated[float, typer.Option(min=0.1, max=3600, help="Length of a clip.")] = 20,
-    codec: Annotated[Literal["h264", "hevc", "vp9", "mjpeg", "lossless"], typer.Option(help="The codec.")] = "h264",
+    codec: Annotated[Codec, typer.Option(help="The codec.")] = "h264",
     crf: Annotated[int, typer.Option(min=0, max=51, help="Compression. 0 keeps the pulse whole; 23 is usual.")] = 0,
     seed: Annotated[int, typer.Option(min=0, help="Fixes motion, noise and loss.")] = 0,
+    into: Annotated[Path | None, _clip_option("Real video to implant the pulse into, in place of a portrait.")] = None,
     portrait: Annotated[list[Path] | None, _clip_option("A picture of a face. Repeat for people side by side.")] = None,
     pulse: Annotated[
         list[str] | None, _clip_option("72, a sweep such as 60..90, a CSV of t and ppg, or none. One per person.")
     ] = None,
     harmonics: Annotated[str, _clip_option("Amplitudes from the fundamental up.")] = "1,0.4,0.15",
     variability: Annotated[float, _clip_option("RMS wandering, as a share of the rate.", min=0, max=0.2)] = 0,
-    strength: Annotated[float, _clip_option("RMS of the pulse, as a share of green.", min=0, max=0.1)] = 0.002,
+    strength: Annotated[
+        float | None,
+        _clip_option("RMS of the pulse, as a share of green: 0.002, or with --into 0.001 to 0.005.", min=0, max=0.1),
+    ] = None,
+    recoil: Annotated[float, _clip_option("RMS of the head's move at each beat, in face widths.", min=0, max=0.01)] = 0,
     size: Annotated[str, _clip_option("Width and height in pixels.")] = "640x480",
     fps: Annotated[float, _clip_option("Frames per second.", min=1, max=240)] = 30,
     face_width: Annotated[float | None, _clip_option("In pixels.", min=8, max=4096)] = None,
     motion: Annotated[float, _clip_option("0 is a photograph, 1 is lively talk.", min=0, max=2)] = 0.08,
+    motion_from: Annotated[Path | None, _clip_option("A video whose head movement is replayed.")] = None,
     nod_hz: Annotated[float, _clip_option("A steady nod at this frequency.", min=0, max=10)] = 0,
     light: Annotated[float, _clip_option("Multiplies the pixel values.", min=0, max=4)] = 1,
     flicker: Annotated[float, _clip_option("A lamp's flicker, as a share of the pixel value.", min=0, max=1)] = 0,
@@ -51,16 +59,19 @@ def simulate(
         int | None, typer.Option(min=1, help="Use only the first so many.", rich_help_panel=_SUITE)
     ] = None,
 ) -> None:
-    """Render video of a portrait with a known pulse, and write the truth beside it."""
+    """Make video with a known pulse, from a portrait or from real video, and write the truth beside it."""
     from rppg_engine.engine import UsageError
     from rppg_engine.nodes.simulation.clip import truth_path, write_clip
     from rppg_engine.nodes.simulation.scene import Scene, Subject
+    from rppg_engine.nodes.simulation.trajectory import Trajectory
     from rppg_engine.tools import simulating
 
     for option in context.command.params:
         value, flag = context.params.get(option.name or "", option.default), option.opts[0]
         if suite and option.name not in _SUITE_TAKES and value not in (option.default, ()):
             raise UsageError(f"{flag} does not apply to --suite, which sets its own scenes")
+        if into and option.name not in _INTO_TAKES and value not in (option.default, ()):
+            raise UsageError(f"{flag} does not apply to --into, which keeps the video's own picture and length")
     if suite:
         simulating.write_suite(suite, split, people, output, seconds, codec, crf, seed)
         return
@@ -71,12 +82,20 @@ def simulate(
         raise UsageError("give one --pulse for each --portrait, and at most 8")
     if output.is_dir():
         raise UsageError(f"{output} is a folder; name a video, such as clip.mp4")
-    for source in filter(Path.exists, [*(portrait or []), *map(Path, pulses)]):
+    for source in filter(Path.exists, [*(portrait or []), *filter(None, [into, motion_from]), *map(Path, pulses)]):
         if any(path.exists() and path.samefile(source) for path in (output, truth_path(output))):
             raise UsageError(f"{source} is an input and would be overwritten")
     shape = simulating.parse_numbers(harmonics, "--harmonics")
+    if into:
+        if len(pulses) > 1:
+            raise UsageError("--into takes one --pulse, which every face gets")
+        wanted = simulating.parse_pulse(pulses[0], simulating.length_of(into), shape, variability)
+        depth = simulating.random_depth(seed) if strength is None else strength
+        simulating.implant_into(into, output, Subject(None, wanted, depth, recoil=recoil), codec, crf, seed)
+        return
+    depth = Subject.strength if strength is None else strength
     subjects = (
-        Subject(picture, simulating.parse_pulse(text, seconds, shape, variability), strength)
+        Subject(picture, simulating.parse_pulse(text, seconds, shape, variability), depth, recoil=recoil)
         for picture, text in zip(portraits, pulses, strict=True)
     )
     scene = Scene(
@@ -86,6 +105,7 @@ def simulate(
         fps=fps,
         face_width=face_width,
         motion=motion,
+        trajectory=Trajectory.read(motion_from) if motion_from else None,
         nod_hz=nod_hz,
         light=light,
         flicker=flicker,

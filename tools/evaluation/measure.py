@@ -154,5 +154,4 @@ def compressed(clip: Clip, crf: int, path: Path) -> Clip:
     with VideoFile(clip.video) as video:
         fps = video.frame_rate()
     pictures = ((frame.time, to_rgb(frame)) for frame in read_frames(clip.video))
-    even = ((time, rgb[: len(rgb) // 2 * 2, : rgb.shape[1] // 2 * 2]) for time, rgb in pictures)
-    return replace(clip, video=write_video(path, even, fps, "h264", crf, preset="medium"))
+    return replace(clip, video=write_video(path, pictures, fps, "h264", crf, preset="medium"))

@@ -1,15 +1,16 @@
-"""The figures of an evaluation by method and by group, with real and rendered input apart."""
+"""The figures of an evaluation by method and by group, with real, implanted and rendered input apart."""
 
 import math
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, NamedTuple
+from itertools import product
+from typing import Any, NamedTuple, get_args
 
 from rppg_engine.tools.evaluation.measure import NO_REFERENCE
 from rppg_engine.tools.evaluation.metrics import Figures, Reading, summarise
-from rppg_engine.training.datasets.videos import Clip
+from rppg_engine.training.datasets.videos import Clip, Kind
 
 REPORT_VERSION = 1
 BASELINE = "constant"
@@ -18,7 +19,7 @@ BASELINE = "constant"
 
 class Result(NamedTuple):
     input: str
-    """`real` or `rendered`."""
+    """`real`, `implanted` or `rendered`."""
     pulse: bool
     """False for clips without a pulse, on which every answer is wrong."""
     method: str
@@ -40,7 +41,7 @@ class Report:
 
     def scored(self, kind: str, pulse: bool = True) -> dict[str, list[Reading]]:
         """The readings that count on one kind of input, by method."""
-        names = {clip.name for clip in self.clips if _kind(clip) == kind and clip.reference.pulseless != pulse}
+        names = {clip.name for clip in self.clips if clip.kind == kind and clip.reference.pulseless != pulse}
         by_method: dict[str, list[Reading]] = {method: [] for method in self.methods}
         for reading in self.readings:
             if reading.clip in names and reading.status != NO_REFERENCE:
@@ -53,11 +54,11 @@ class Report:
     def results(self) -> list[Result]:
         clips = {clip.name: clip for clip in self.clips}
         results = []
-        for kind, pulse in (("real", True), ("real", False), ("rendered", True), ("rendered", False)):
+        for kind, pulse in product(get_args(Kind), (True, False)):
             by_method = self.scored(kind, pulse)
             if pulse and by_method:
                 by_method[BASELINE] = _constant(next(iter(by_method.values())))
-            quarters = skin_quarters([clip for clip in self.clips if _kind(clip) == kind]) if pulse else {}
+            quarters = skin_quarters([clip for clip in self.clips if clip.kind == kind]) if pulse else {}
             for method, readings in by_method.items():
                 groups: dict[tuple[str, str], list[Reading]] = defaultdict(list)
                 for reading in readings:
@@ -95,10 +96,6 @@ def skin_quarters(clips: Sequence[Clip]) -> dict[str, str]:
     dark, light = ranked[quarter - 1], ranked[-quarter]
     darkest = {person: "darkest quarter" for person, tone in tones.items() if tone <= dark and tone < light}
     return darkest | {person: "lightest quarter" for person, tone in tones.items() if tone >= light and tone > dark}
-
-
-def _kind(clip: Clip) -> str:
-    return "rendered" if clip.rendered else "real"
 
 
 def _constant(readings: Sequence[Reading]) -> list[Reading]:

@@ -1,9 +1,10 @@
 """What is known of the true pulse in a video, and the true rate in any window of it."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 _GRID_HZ = 100.0
 _BPM_RANGE = (33.0, 230.0)
@@ -14,7 +15,7 @@ _LEAST_OVERLAP = 0.9
 
 @dataclass(frozen=True)
 class Reference:
-    """A PPG, one mean rate, or neither for a face that has no pulse."""
+    """A PPG, one mean rate, the rates of some windows, or none of them for a face that has no pulse."""
 
     times: NDArray[np.float64] | None = None
     """Rising seconds from the video's first frame."""
@@ -22,13 +23,26 @@ class Reference:
     beats: NDArray[np.float64] | None = None
     """Beats elapsed at `times`, where the renderer knows them exactly."""
     mean_bpm: float | None = None
+    window_bpm: dict[float, float] | None = None
+    """By the time at which each window ends."""
+
+    @classmethod
+    def sampled(cls, times: ArrayLike, ppg: ArrayLike) -> Self:
+        """Oximeter logs repeat time stamps now and then; the first sample of each is kept."""
+        seconds, first = np.unique(np.asarray(times, np.float64), return_index=True)
+        values = np.asarray(ppg, np.float64)[first]
+        if len(seconds) < 2 or not np.isfinite([seconds, values]).all():
+            raise ValueError("it needs at least two samples, all finite")
+        return cls(seconds, values)
 
     @property
     def pulseless(self) -> bool:
-        return self.ppg is None and self.mean_bpm is None
+        return self.ppg is None and self.mean_bpm is None and self.window_bpm is None
 
     def bpm(self, start: float, end: float) -> float | None:
         """The mean rate between two times. None where the PPG is missing or shows no rhythm."""
+        if self.window_bpm is not None:
+            return self.window_bpm.get(round(end, 3))
         if self.times is None or self.ppg is None:
             return self.mean_bpm
         inside = self.times[slice(*np.searchsorted(self.times, [start - 1e-6, end + 1e-6]))]

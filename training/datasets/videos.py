@@ -1,25 +1,29 @@
-"""Videos with their references: UBFC-rPPG 1 and 2, PURE, a CSV manifest, or videos with a reference beside them."""
+"""Videos with their references: UBFC-rPPG, PURE, MCD-rPPG, a CSV manifest, or videos with one beside them."""
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from rppg_engine.engine import UsageError
 from rppg_engine.nodes.simulation.clip import TRUTH_VERSION, truth_path
 from rppg_engine.nodes.tables import Row, read_table, read_waveform
+from rppg_engine.training.datasets import mcd
 from rppg_engine.training.datasets.labels import label
 from rppg_engine.training.datasets.reference import Reference
+
+Kind = Literal["real", "implanted", "rendered"]
+"""A person's own pulse, a known pulse painted on real video, or an animated portrait."""
 
 _BESIDE = (".truth.json", ".ppg.csv")
 _VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".webm")
 _REFERENCE_COLUMNS = ("reference", "ppg")
 _RATE_COLUMNS = ("hr_bpm", "mean_hr_bpm", "bpm", "hr")
-_NOT_GROUPS = ("video", "person", "skin_tone", *_REFERENCE_COLUMNS, *_RATE_COLUMNS)
+_NOT_GROUPS = ("video", "person", "skin_tone", "t", *_REFERENCE_COLUMNS, *_RATE_COLUMNS)
 _PURE_SETUPS = {
     "01": "steady",
     "02": "talking",
@@ -41,13 +45,19 @@ class Clip:
     """Labels to report by, such as `condition`."""
     skin_tone: float | None = None
     """On any scale on which lower is darker."""
-    rendered: bool = False
+    kind: Kind = "real"
+
+    @property
+    def rendered(self) -> bool:
+        return self.kind == "rendered"
 
 
 def load_clips(path: Path) -> list[Clip]:
     """The clips of a manifest, a video, or a folder in any of the known layouts."""
     if not path.exists():
         raise UsageError(f"{path}: no such file or folder")
+    if path.name == mcd.INDEX or (path / mcd.INDEX).exists():
+        return _mcd(path if path.is_dir() else path.parent)
     if path.is_file():
         return _manifest(path) if path.suffix.lower() in (".csv", ".tsv", ".txt") else [_video(path)]
     if (path / "manifest.csv").exists():
@@ -56,7 +66,7 @@ def load_clips(path: Path) -> list[Clip]:
     videos = [video for video in sorted(path.glob("[!.]*")) if video.suffix.lower() in _VIDEO_SUFFIXES]
     if not (clips := clips or [_video(video) for video in videos if _beside(video)]):
         raise UsageError(
-            f"{path}: found no manifest.csv, no UBFC-rPPG or PURE recording, "
+            f"{path}: found no manifest.csv, no UBFC-rPPG, PURE or MCD-rPPG recording, "
             f"and no video with a {' or '.join(_BESIDE)} beside it"
         )
     return clips
@@ -80,18 +90,24 @@ def _video(video: Path, reference: Path | None = None) -> Clip:
         subject = truth["subjects"][0]
         known = Reference()
         if subject["ppg"]:
-            known = _sampled(np.arange(len(subject["ppg"])) / subject["rate_hz"], subject["ppg"])
+            known = Reference.sampled(np.arange(len(subject["ppg"])) / subject["rate_hz"], subject["ppg"])
             known = replace(known, beats=np.array(subject["beats"], float) if subject["beats"] else None)
-        person = Path(subject["portrait"] or "sample").stem.partition("-")[0]
-        return Clip(video.name, video, known, person, skin_tone=subject["skin_tone"], rendered=True)
+        footage = truth.get("footage")
+        person = Path(footage or subject["portrait"] or "sample").stem.partition("-")[0]
+        kind: Kind = "implanted" if footage else "rendered"
+        return Clip(video.name, video, known, person, skin_tone=subject["skin_tone"], kind=kind)
 
 
 def _manifest(path: Path) -> list[Clip]:
     clips: dict[Path, Clip] = {}
     for row in read_table(path, [("video", "file", "path")]):
         clip = _manifest_row(row)
-        if clips.setdefault(clip.video.resolve(), clip) is not clip:
-            raise row.error(f"{clip.name} is listed twice")
+        known = clips.setdefault(clip.video.resolve(), clip)
+        if known is not clip:
+            earlier, added = known.reference.window_bpm, clip.reference.window_bpm
+            if not earlier or not added or earlier.keys() & added:
+                raise row.error(f"{clip.name} is listed twice")
+            earlier.update(added)
     return list(clips.values())
 
 
@@ -105,7 +121,9 @@ def _manifest_row(row: Row) -> Clip:
         except UsageError as error:
             raise row.error(str(error)) from None
     elif bpm == 0 or 20 <= bpm <= 300:
-        clip = Clip(video.name, video, Reference(mean_bpm=bpm or None), video.stem)
+        end = row.optional_number("t") if bpm else None
+        known = Reference(mean_bpm=bpm or None) if end is None else Reference(window_bpm={round(end, 3): bpm})
+        clip = Clip(video.name, video, known, video.stem)
     else:
         raise row.error(f"the rate is {bpm:g} bpm; give 20 to 300, or 0 for no pulse")
     tone = row.optional_number("skin_tone")
@@ -116,15 +134,29 @@ def _manifest_row(row: Row) -> Clip:
         person=label(row.get("person")) or clip.person,
         groups={column: label(row.get(column)) for column in groups},
         skin_tone=clip.skin_tone if tone is None else tone,
-        rendered=clip.rendered or truth_path(video).exists(),
+        kind=_kind(video) if clip.kind == "real" else clip.kind,
     )
+
+
+def _kind(video: Path) -> Kind:
+    if not (path := truth_path(video)).exists():
+        return "real"
+    with _reading(path, "a truth file of `simulate`"):
+        return "implanted" if "footage" in json.loads(path.read_bytes()) else "rendered"
+
+
+def _mcd(folder: Path) -> list[Clip]:
+    return [
+        Clip(each.video.name, each.video, each.reference(), each.person, {"dataset": "MCD-rPPG", **each.groups})
+        for each in mcd.read_mcd(folder)
+    ]
 
 
 def _ubfc_1(folder: Path) -> Iterator[Clip]:
     for path in sorted(folder.rglob("[!.]*.xmp")):
         table = read_table(path, ["ms", "hr", "spo2", "ppg"], header=False)
         with _reading(path, "a reference of UBFC-rPPG 1"):
-            reference = _sampled(table.numbers("ms") / 1000, table.numbers("ppg"))
+            reference = Reference.sampled(table.numbers("ms") / 1000, table.numbers("ppg"))
         yield _ubfc_clip(path.parent, reference, "UBFC-rPPG 1")
 
 
@@ -132,7 +164,7 @@ def _ubfc_2(folder: Path) -> Iterator[Clip]:
     for path in sorted(folder.rglob("ground_truth.txt")):
         with _reading(path, "three rows of PPG, heart rate and seconds"):
             ppg, _, seconds = np.loadtxt(path, encoding="utf-8-sig", ndmin=2)
-            reference = _sampled(seconds, ppg)
+            reference = Reference.sampled(seconds, ppg)
         yield _ubfc_clip(path.parent, reference, "UBFC-rPPG 2")
 
 
@@ -153,22 +185,13 @@ def _pure(folder: Path) -> Iterator[Clip]:
         with _reading(path, "a reference of PURE"):
             start = int(frames[0].stem.removeprefix("Image"))
             samples = json.loads(path.read_bytes())["/FullPackage"]
-            reference = _sampled(
+            reference = Reference.sampled(
                 [(sample["Timestamp"] - start) / 1e9 for sample in samples],
                 [sample["Value"]["waveform"] for sample in samples],
             )
         person, setup = path.stem.split("-")
         groups = {"dataset": "PURE", "condition": _PURE_SETUPS.get(setup, setup)}
         yield Clip(path.stem, frames[0].parent, reference, person, groups)
-
-
-def _sampled(times: ArrayLike, ppg: ArrayLike) -> Reference:
-    """Oximeter logs repeat time stamps now and then; the first sample of each is kept."""
-    seconds, first = np.unique(np.asarray(times, np.float64), return_index=True)
-    values = np.asarray(ppg, np.float64)[first]
-    if len(seconds) < 2 or not np.isfinite([seconds, values]).all():
-        raise ValueError("it needs at least two samples, all finite")
-    return Reference(seconds, values)
 
 
 @contextmanager

@@ -50,7 +50,7 @@ def test_quarters_are_of_people_and_keep_ties_together():
 
 
 def test_real_rendered_and_pulseless_are_never_pooled():
-    clips = [clip("a"), clip("b"), clip("c", rendered=True), clip("d", None, rendered=True)]
+    clips = [clip("a"), clip("b"), clip("c", kind="rendered"), clip("d", None, kind="rendered")]
     readings = [reading(60, 61), reading(80, 83, "b"), reading(60, 90, "c"), reading(None, 44, "d")]
     readings.append(Reading("a", "pos", 11, "no_reference", None))
     report = Report(clips, ["pos"], {}, readings)

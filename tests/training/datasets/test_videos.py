@@ -1,5 +1,6 @@
 import json
 
+import cv2
 import numpy as np
 import pytest
 
@@ -93,3 +94,28 @@ def test_a_person_or_a_group_typed_in_two_ways_stays_one(tmp_path):
     )
     a, b = load_clips(tmp_path / "list.csv")
     assert (a.person, a.groups) == (b.person, b.groups) == ("zo\u00eb", {"room": "lab 1"})
+
+
+def test_a_manifest_with_the_rates_of_single_windows(tmp_path):
+    write(tmp_path / "a.mp4")
+    (clip,) = load_clips(write(tmp_path / "list.csv", "video,t,hr_bpm\na.mp4,10,70\na.mp4,12,72\n"))
+    assert [clip.reference.bpm(end - 10, end) for end in (10.0, 11.0, 12.0)] == [70, None, 72]
+    with pytest.raises(UsageError, match=r"line 3: a\.mp4 is listed twice"):
+        load_clips(write(tmp_path / "list.csv", "video,t,hr_bpm\na.mp4,10,70\na.mp4,10,72\n"))
+
+
+def test_mcd_rppg_of_which_a_part_was_downloaded(tmp_path):
+    (tmp_path / "video").mkdir()
+    writer = cv2.VideoWriter(str(tmp_path / "video/7_cam_after.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 20, (32, 32))
+    for _ in range(4):
+        writer.write(np.zeros((32, 32, 3), np.uint8))
+    writer.release()
+    sync = write(tmp_path / "ppg_sync/7.txt", "".join(f"{value:.0f} 0.004\n" for value in PPG[::3]))
+    rows = "7,after,video/7_cam_after.avi,ppg_sync/7.txt\n8,before,video/8_cam_before.avi,ppg_sync/8.txt\n"
+    write(tmp_path / "db.csv", f"patient_id,step,video,ppg_sync\n{rows}")
+    (clip,) = load_clips(tmp_path)
+    assert (clip.person, clip.kind, clip.groups) == ("7", "real", {"dataset": "MCD-rPPG", "step": "after"})
+    assert clip.reference.bpm(0, 10) == pytest.approx(84, abs=0.3)
+    sync.write_text("no numbers")
+    with pytest.raises(UsageError, match=r"line 2: .*not one PPG value for each frame"):
+        load_clips(tmp_path / "db.csv")
