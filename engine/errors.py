@@ -7,7 +7,7 @@ from pathlib import Path
 # Greedy up to the last "@" of the word, because passwords hold "@", "#" and "/" unescaped.
 # One slash is enough: a typo, or a trip through `Path`, leaves only one.
 _CREDENTIALS = re.compile(r"(\w:/+)\S*@")
-_SECRET_PARAMETER = re.compile(r"(pass(?:word|wd)?|pwd|token|secret|key|auth|jwt)=[^&\s]*", re.IGNORECASE)
+_SECRET_PARAMETER = re.compile(r"(pass(?:word|wd)?|pwd|token|secret|key|auth|jwt)=[^&]*", re.IGNORECASE)
 _URL = re.compile(r"\w:/\S*")
 
 
@@ -29,9 +29,14 @@ class OutputClosedError(RunError):
     exit_status = 0
 
 
+def mask_secret_parameters(url: str) -> str:
+    """Some cameras take the password in the path or the query."""
+    return _SECRET_PARAMETER.sub(r"\1=***", url)
+
+
 def without_credentials(text: str) -> str:
-    """Drop `user:password@` from every URL in `text`, and mask the passwords that some cameras take in the query."""
-    return _URL.sub(lambda url: _SECRET_PARAMETER.sub(r"\1=***", url[0]), _CREDENTIALS.sub(r"\1", text))
+    """Drop `user:password@` from every URL in `text`, and mask its secret parameters."""
+    return _URL.sub(lambda url: mask_secret_parameters(url[0]), _CREDENTIALS.sub(r"\1", text))
 
 
 def user_traceback(error: BaseException) -> str:

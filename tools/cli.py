@@ -4,31 +4,45 @@ import importlib
 import os
 import sys
 import threading
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-# Name on the command line: module and function under `commands/`. A space makes a subcommand.
-COMMANDS: dict[str, str] = {
-    "models fetch": "models:fetch",
-    "run": "run:run",
-    "report": "report:report",
-    "bench": "bench:bench",
-    "check": "graphs:check",
-    "draw": "graphs:draw",
-    "nodes": "graphs:nodes",
-    "fields": "graphs:fields",
-    "schema": "graphs:schema",
-    "doctor": "doctor:doctor",
-    "keygen": "keygen:keygen",
-    "soak": "soak:soak",
-    "simulate": "simulate:simulate",
-    "train relight": "train_relight:train_relight",
-    "evaluate": "evaluate:evaluate",
-    "train bp": "train_bp:train_bp",
-    "calibrate": "calibrate:calibrate",
-    "bp render": "bp:render",
-    "bp score": "bp:score",
+# By heading in `--help`. Name on the command line: module and function under `commands/`. A space makes a subcommand.
+TASKS: dict[str, dict[str, str]] = {
+    "Read vital signs": {
+        "run": "run:run",
+        "report": "report:report",
+        "calibrate": "calibrate:calibrate",
+    },
+    "Set up a machine": {
+        "doctor": "doctor:doctor",
+        "models fetch": "models:fetch",
+        "keygen": "keygen:keygen",
+    },
+    "Write graphs": {
+        "check": "graphs:check",
+        "draw": "graphs:draw",
+        "nodes": "graphs:nodes",
+        "fields": "graphs:fields",
+        "schema": "graphs:schema",
+    },
+    "Evaluate and train": {
+        "simulate": "simulate:simulate",
+        "evaluate": "evaluate:evaluate",
+        "train bp": "train_bp:train_bp",
+        "train relight": "train_relight:train_relight",
+        "bp render": "bp:render",
+        "bp score": "bp:score",
+    },
+    "Developers' rigs": {
+        "bench": "bench:bench",
+        "soak": "soak:soak",
+        "gpu-check": "gpu_check:gpu_check",
+    },
 }
+COMMANDS = {name: target for commands in TASKS.values() for name, target in commands.items()}
 GROUPS = {
     "bp": "Check blood-pressure weights on video.",
     "models": "Manage the face models.",
@@ -36,16 +50,43 @@ GROUPS = {
 }
 
 
+class _ByTask(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for heading, commands in TASKS.items():
+            names = dict.fromkeys(name.split()[0] for name in commands)
+            rows = [(name.ljust(width), self.commands[name].get_short_help_str(200)) for name in names]
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"rppg-engine {version('rppg-engine')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 def _app(wanted: str | None) -> typer.Typer:
     """The command tree. With `wanted`, only that command is imported."""
     app = typer.Typer(
+        cls=_ByTask,
         help="Vital signs from face video. Not a medical device.",
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    app.callback()(lambda: None)
+    app.callback()(_options)
     groups = {"": app}
     names = [name for name in COMMANDS if name.split()[0] == wanted] or COMMANDS
     for name in names:

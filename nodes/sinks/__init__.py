@@ -5,5 +5,4 @@ NODES: dict[str, str] = {
     "terminal": "terminal:Terminal",
     "mqtt": "mqtt:Mqtt",
     "zeromq_publish": "zeromq:Publish",
-    "zeromq_subscribe": "zeromq_subscriber:Subscribe",
 }

@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import subprocess
+from importlib.metadata import version
 
 import pytest
 
@@ -108,3 +109,10 @@ def test_the_benchmark_compares_like_with_like(tmp_path):
     assert decoding["peak MB"] < min(bare["peak MB"], engine["peak MB"])
     assert engine["x decoding"] == pytest.approx(engine["CPU s"] / decoding["CPU s"])
     assert {"camera", "face", "bp"} < {row["node"] for row in tables["nodes"]}
+
+
+def test_help_groups_the_commands_and_the_version_is_shown():
+    sections = {part.partition(":")[0]: part.split() for part in rppg_engine("--help").stdout.split("\n\n")}
+    assert "run" in sections["Read vital signs"]
+    assert {"bench", "soak", "gpu-check"} < set(sections["Developers' rigs"])
+    assert rppg_engine("--version").stdout == f"rppg-engine {version('rppg-engine')}\n"

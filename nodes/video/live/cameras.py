@@ -9,14 +9,13 @@ import av
 from av.container import InputContainer
 
 from rppg_engine.engine import UsageError
+from rppg_engine.engine.errors import mask_secret_parameters
 from rppg_engine.nodes.video.decoding import Decoding
 
 SILENT = "it sent no video in time"
 
 # The last "@" ends the credentials, because passwords hold "@", "#" and "/" unescaped.
 _URL = re.compile(r"(?P<scheme>\w+)://(?:(?P<credentials>.*)@)?(?P<rest>.*)", re.DOTALL)
-# Some cameras take the password in the path or the query.
-_SECRET_PARAMETER = re.compile(r"(pass(?:word|wd)?|pwd|token|secret|key|auth|jwt)=[^&]*", re.IGNORECASE)
 
 
 class Camera(Protocol):
@@ -37,7 +36,7 @@ def is_url(address: str) -> bool:
 def public_name(url: str) -> str:
     """A URL without its credentials."""
     parts = _URL.fullmatch(url)
-    return f"{parts['scheme']}://" + _SECRET_PARAMETER.sub(r"\1=***", parts["rest"]) if parts else url
+    return f"{parts['scheme']}://" + mask_secret_parameters(parts["rest"]) if parts else url
 
 
 def spellings(url: str) -> list[str]:

@@ -16,11 +16,11 @@ from rppg_engine.engine import NO_KEY, Capture, Keyed, Payload, RunError, Skip, 
 from rppg_engine.engine.graph import limits
 from rppg_engine.engine.message import End, Message
 from rppg_engine.engine.transport import codec
+from rppg_engine.nodes.network import endpoints
 from rppg_engine.nodes.pressure.payloads import Pressure
 from rppg_engine.nodes.pulse.payloads import HeartRate
 from rppg_engine.nodes.records.payloads import Records
 from rppg_engine.nodes.signal.payloads import Sample, Window
-from rppg_engine.nodes.sinks import zeromq
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.live.publisher_clock import PublisherClock
 
@@ -53,14 +53,14 @@ class Subscribe(Source):
     """The publisher's .key file."""
     timeout: Annotated[float, Field(ge=0.1, le=4)] = 2.0
     """Seconds of silence after which the publisher counts as disconnected."""
-    max_message_mb: zeromq.Megabytes = 16.0
+    max_message_mb: endpoints.Megabytes = 16.0
     """Megabytes past which a message ends the stream."""
 
     def __post_init__(self) -> None:
-        self._address, _, self._wanted = (self.input or zeromq.DEFAULT_ADDRESS).partition("#")
+        self._address, _, self._wanted = (self.input or endpoints.DEFAULT_ADDRESS).partition("#")
         if bool(self.secret_key) != bool(self.publisher_key):
             raise ValueError("CURVE needs both secret_key and publisher_key")
-        zeromq.check_address(self._address, bool(self.secret_key), "secret_key and publisher_key")
+        endpoints.check_address(self._address, bool(self.secret_key), "secret_key and publisher_key")
 
     @property
     def name(self) -> str:
@@ -107,12 +107,12 @@ class Subscribe(Source):
     def _connect(self) -> "zmq.Socket[bytes]":
         socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
         try:
-            socket.linger, socket.rcvhwm, socket.ipv6 = 0, zeromq.QUEUED_MESSAGES, "[" in self._address
+            socket.linger, socket.rcvhwm, socket.ipv6 = 0, endpoints.QUEUED_MESSAGES, "[" in self._address
             socket.maxmsgsize = limits.MESSAGE_BYTES
             if self.secret_key and self.publisher_key:
-                zeromq.use_secret_key(socket, self.secret_key)
-                socket.curve_serverkey = zeromq.public_key(self.publisher_key)
-            socket.subscribe(zeromq.topic_of(self._wanted) if self._wanted else b"")
+                endpoints.use_secret_key(socket, self.secret_key)
+                socket.curve_serverkey = endpoints.public_key(self.publisher_key)
+            socket.subscribe(endpoints.topic_of(self._wanted) if self._wanted else b"")
             socket.connect(self._address)
         except (RunError, zmq.ZMQError) as error:
             socket.close()
