@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from rppg_engine.engine import UsageError
-from rppg_engine.nodes.pressure.prior import State, Thresholds
 from rppg_engine.nodes.pressure.stored import Positive, Stored
 from rppg_engine.nodes.pressure.trust import Calibration, Territory
+from rppg_engine.nodes.pressure.wording import State, Thresholds
 
 SHIPPED = Path(__file__).with_name("weights")
 DESCRIPTION, NETWORK, EMBEDDINGS, CARD = "bundle.json", "network.onnx", "embeddings.npy", "MODEL_CARD.md"

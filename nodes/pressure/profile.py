@@ -9,9 +9,9 @@ from pydantic import Field
 
 from rppg_engine.engine import UsageError
 from rppg_engine.nodes.pressure.bundle import Description
-from rppg_engine.nodes.pressure.prior import State
 from rppg_engine.nodes.pressure.stored import Pair, Stored
 from rppg_engine.nodes.pressure.trust import LEVEL, Calibration
+from rppg_engine.nodes.pressure.wording import State
 
 LEAST_SD = (6.0, 4.0)
 """In mmHg. Readings that happen to agree do not show that a pressure never changes."""

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rppg_engine.engine import Node
-from rppg_engine.nodes.pressure import bundle, prior
+from rppg_engine.nodes.pressure import bundle, wording
 from rppg_engine.nodes.pressure.observation import CHANNELS, DESCRIPTORS
 from rppg_engine.nodes.pressure.payloads import Observations, Prompts
-from rppg_engine.nodes.pressure.prior import State
+from rppg_engine.nodes.pressure.wording import State
 
 
 class PromptBuilder(Node):
@@ -31,7 +31,7 @@ class PromptBuilder(Node):
         self._thresholds = bundle.describe(self.bundle).thresholds
 
     def process(self, observations: Observations) -> Prompts:
-        numbers = prior.prompt_numbers(observations.descriptors, self._thresholds, prior.STATES.index(self.state))
+        numbers = wording.prompt_numbers(observations.descriptors, self._thresholds, wording.STATES.index(self.state))
         audit = tuple(
             {"t": time, "channel": channel} | self._explain(numbers[row, column], observations.descriptors[row, column])
             for row, time in enumerate(observations.times if self.audit else ())
@@ -40,8 +40,8 @@ class PromptBuilder(Node):
         return Prompts(numbers, self.state, tuple(self._thresholds), audit or None)
 
     def _explain(self, number: int, descriptors: NDArray[np.float32]) -> dict[str, Any]:
-        *measured, state = prior.phrases(number)
-        edges = (*self._thresholds, (prior.REGULAR_BELOW,))
+        *measured, state = wording.phrases(number)
+        edges = (*self._thresholds, (wording.REGULAR_BELOW,))
         phrases = [
             {
                 "phrase": phrase,
@@ -52,7 +52,7 @@ class PromptBuilder(Node):
             for phrase, name, value, edge in zip(measured, DESCRIPTORS, descriptors.tolist(), edges, strict=True)
         ]
         supplied = [{"phrase": state, "descriptor": "state", "value": self.state}] if state else []
-        return {"prompt": prior.prompt(number), "phrases": phrases + supplied}
+        return {"prompt": wording.prompt(number), "phrases": phrases + supplied}
 
 
 def _as_compared(value: float) -> float:

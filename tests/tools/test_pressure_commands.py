@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 
-from rppg_engine.nodes.pressure import bundle, prior
+from rppg_engine.nodes.pressure import bundle, wording
 from rppg_engine.nodes.simulation.pulses import Rhythm
 from rppg_engine.nodes.simulation.scene import Subject
 from support.clips import clip
@@ -24,7 +24,7 @@ def tiny_qwen(tmp_path_factory):
     import transformers
 
     folder = tmp_path_factory.mktemp("encoder") / "tiny-qwen3"
-    words = sorted(set(re.findall(r"\w+|[.,]", " ".join(prior.all_prompts()))))
+    words = sorted(set(re.findall(r"\w+|[.,]", " ".join(wording.all_prompts()))))
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: n for n, word in enumerate(words)}, "."))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(folder)
@@ -55,7 +55,7 @@ def test_training_on_videos_learns_how_shape_follows_pressure(videos, tiny_qwen,
     trained = bundle.describe(tmp_path)
     figures = trained.report["figures"]["accuracy"]["video"]
     assert figures["CALM-BP"]["mae"][0] < 0.7 * figures["training mean"]["mae"][0]
-    assert (trained.encoder, trained.samples, trained.states) == ("tiny-qwen3", 48, prior.STATES)
+    assert (trained.encoder, trained.samples, trained.states) == ("tiny-qwen3", 48, wording.STATES)
     assert trained.report["export_error_mmhg"] < 0.01
     assert len(np.unique(np.load(tmp_path / bundle.EMBEDDINGS), axis=0)) == 216
     assert not any(b"regressor.py" in path.read_bytes() for path in tmp_path.iterdir())

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rppg_engine.nodes.pressure.observation import CONTEXT_SECONDS, GREEN, Observed, observe
-from rppg_engine.nodes.pressure.prior import STATES
+from rppg_engine.nodes.pressure.wording import STATES
 from rppg_engine.training.pressure import contact
 from rppg_engine.training.pressure.examples import Dataset, Examples
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rppg_engine.nodes.pressure import prior
+from rppg_engine.nodes.pressure import wording
 from rppg_engine.training.pressure.examples import Examples
 
 _SYNONYMS = (
@@ -19,7 +19,7 @@ _UNRELATED = "harbour violet pencil orbit gravel lantern meadow copper ladder wa
 def wordings() -> dict[str, list[str]]:
     """Other texts for the same prompt numbers."""
     rng = np.random.default_rng(0)
-    numbers = range(prior.PROMPT_COUNT)
+    numbers = range(wording.PROMPT_COUNT)
     return {
         "generic": ["This is a pulse signal." for _ in numbers],
         "random": [" ".join(rng.choice(_UNRELATED.split(), 8)) + "." for _ in numbers],
@@ -29,21 +29,21 @@ def wordings() -> dict[str, list[str]]:
 
 
 def _paraphrased(number: int) -> str:
-    variation, trend, reliability, regularity, state = prior.phrases(number, _SYNONYMS)
+    variation, trend, reliability, regularity, state = wording.phrases(number, _SYNONYMS)
     return f"In the blood volume trace{state}, {variation}, {trend}, {reliability}, and {regularity}."
 
 
 def _reordered(number: int) -> str:
-    variation, trend, reliability, regularity, state = prior.phrases(number)
+    variation, trend, reliability, regularity, state = wording.phrases(number)
     recorded = f", recorded {state}" if state else ""
     return f"This pulse signal shows {regularity}, {reliability}, {trend} and {variation}{recorded}."
 
 
 def contradict(numbers: NDArray[np.int64]) -> NDArray[np.int64]:
     """The prompts in which each measured field says the opposite. A middle level becomes the lowest."""
-    *measured, state = np.unravel_index(numbers, prior.LEVELS)
-    opposite = [np.where(level == 0, count - 1, 0) for level, count in zip(measured, prior.LEVELS, strict=False)]
-    return np.asarray(np.ravel_multi_index((*opposite, state), prior.LEVELS), np.int64)
+    *measured, state = np.unravel_index(numbers, wording.LEVELS)
+    opposite = [np.where(level == 0, count - 1, 0) for level, count in zip(measured, wording.LEVELS, strict=False)]
+    return np.asarray(np.ravel_multi_index((*opposite, state), wording.LEVELS), np.int64)
 
 
 def mismatches(examples: Examples, rng: np.random.Generator) -> dict[str, NDArray[np.int64]]:

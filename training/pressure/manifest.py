@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rppg_engine.nodes.pressure.observation import SECONDS
-from rppg_engine.nodes.pressure.prior import STATES, State
+from rppg_engine.nodes.pressure.wording import STATES, State
 from rppg_engine.nodes.tables import Row, Table, TableError, column_name, read_table
 from rppg_engine.training.datasets.labels import label
 

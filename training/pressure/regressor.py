@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from rppg_engine.nodes.pressure import prior
+from rppg_engine.nodes.pressure import wording
 from rppg_engine.nodes.pressure.observation import GREEN, VARIATION
 from rppg_engine.training.pressure.examples import Examples, person_weights, split_people
 from rppg_engine.training.pressure.network import CalmBp
@@ -63,7 +63,7 @@ class Regressor(nn.Module):
         super().__init__()
         self.recipe, self.table, self.seed = recipe, table, seed
         self.held_out = split_people(train.person, MEMBERS, seed)
-        self.thresholds = prior.fit_thresholds(train.descriptors)
+        self.thresholds = wording.fit_thresholds(train.descriptors)
         weights = person_weights(train.person)
         self.population = weights @ train.pressure
         self.register_buffer(
@@ -102,7 +102,7 @@ class Regressor(nn.Module):
             optimiser.step()
 
     def prompts(self, examples: Examples) -> NDArray[np.int64]:
-        return prior.prompt_numbers(examples.descriptors, self.thresholds, examples.state[:, None])
+        return wording.prompt_numbers(examples.descriptors, self.thresholds, examples.state[:, None])
 
     @torch.no_grad()
     def predict(self, examples: Examples, embeddings: NDArray[np.float32] | None = None) -> NDArray[np.float32]:
@@ -129,9 +129,9 @@ class Regressor(nn.Module):
 
     def _inputs(self, examples: Examples, state: NDArray[np.int64] | None = None) -> tuple[Tensor, Tensor]:
         state = examples.state if state is None else state
-        numbers = prior.prompt_numbers(examples.descriptors, self.thresholds, state[:, None])
-        levels = np.unravel_index(np.arange(prior.PROMPT_COUNT), prior.LEVELS)
-        one_hot = [self._tensor(np.eye(count)[level]) for count, level in zip(prior.LEVELS, levels, strict=True)]
+        numbers = wording.prompt_numbers(examples.descriptors, self.thresholds, state[:, None])
+        levels = np.unravel_index(np.arange(wording.PROMPT_COUNT), wording.LEVELS)
+        one_hot = [self._tensor(np.eye(count)[level]) for count, level in zip(wording.LEVELS, levels, strict=True)]
         rows = torch.tensor(numbers, device=self.sd.device)
         match self.recipe.prior:
             case "language":

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rppg_engine.engine.files.output import Output
-from rppg_engine.nodes.pressure.prior import STATES, State
+from rppg_engine.nodes.pressure.wording import STATES, State
 from rppg_engine.nodes.simulation.clip import write_clip
 from rppg_engine.nodes.simulation.pulses import Recording, Rhythm
 from rppg_engine.nodes.simulation.scene import Scene, Subject

@@ -15,7 +15,7 @@ from rppg_engine.engine import UsageError
 from rppg_engine.engine.display import progress
 from rppg_engine.engine.files.output import EARLIER, OutputFolder
 from rppg_engine.engine.graph.wiring import Graph
-from rppg_engine.nodes.pressure import bundle, prior
+from rppg_engine.nodes.pressure import bundle, wording
 from rppg_engine.training.pressure import camera, card, contact, controls, manifest, videos
 from rppg_engine.training.pressure.checkpoints import FOLDER, Arrays, Checkpoints
 from rppg_engine.training.pressure.encoder import Encoder
@@ -50,7 +50,7 @@ def train(data: Path, output: Path, graph: Graph, options: Options) -> bundle.De
 
 def _train(source: list[Any], folder: OutputFolder, graph: Graph, options: Options) -> bundle.Description:
     checkpoints = Checkpoints(folder.path)
-    wordings = {MATCHED: prior.all_prompts()} | (controls.wordings() if options.ablations else {})
+    wordings = {MATCHED: wording.all_prompts()} | (controls.wordings() if options.ablations else {})
     embeddings = _embed(wordings, options.encoder, checkpoints)
     if isinstance(source[0], contact.Subject):
         dataset = camera.contact_dataset(source, options.samples, options.seeds[0])
@@ -74,7 +74,7 @@ def _train(source: list[Any], folder: OutputFolder, graph: Graph, options: Optio
         encoder=Path(options.encoder).resolve().name if Path(options.encoder).is_dir() else options.encoder,
         samples=options.samples,
         thresholds=model.regressor.thresholds,
-        states=tuple(prior.STATES[index] for index in np.union1d(dataset.train.state, [0])),
+        states=tuple(wording.STATES[index] for index in np.union1d(dataset.train.state, [0])),
         capture_hz=dataset.capture_hz,
         territory=model.territory,
         calibration=calibration,
@@ -131,6 +131,6 @@ def _embed(wordings: dict[str, list[str]], name: str, checkpoints: Checkpoints) 
         return {"table": encoder().embed(distinct.tolist())[rows]}
 
     return {
-        wording: checkpoints.get((name, prompts), partial(embed, prompts))["table"]
-        for wording, prompts in progress(list(wordings.items()), "Encoding prompts")
+        kind: checkpoints.get((name, prompts), partial(embed, prompts))["table"]
+        for kind, prompts in progress(list(wordings.items()), "Encoding prompts")
     }

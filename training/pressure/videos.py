@@ -15,7 +15,7 @@ from rppg_engine.engine.graph.parameters import parameters_of
 from rppg_engine.engine.graph.wiring import Graph
 from rppg_engine.engine.runtime import streaming
 from rppg_engine.nodes.pressure.payloads import Observations
-from rppg_engine.nodes.pressure.prior import STATES
+from rppg_engine.nodes.pressure.wording import STATES
 from rppg_engine.training.pressure.checkpoints import Arrays, Checkpoints
 from rppg_engine.training.pressure.examples import Dataset, Examples
 from rppg_engine.training.pressure.manifest import Recording

@@ -7,7 +7,7 @@ import pytest
 
 from rppg_engine.engine import Keyed, Skip, Tick, UsageError
 from rppg_engine.nodes.face.regions import forehead_weights
-from rppg_engine.nodes.pressure import bundle, observer, prior
+from rppg_engine.nodes.pressure import bundle, observer, wording
 from rppg_engine.nodes.pressure.estimator import Estimator
 from rppg_engine.nodes.pressure.observer import Observer
 from rppg_engine.nodes.pressure.profile import Profile, Reading
@@ -100,12 +100,12 @@ def test_the_audit_traces_each_phrase_to_its_descriptor():
     assert opened(PromptBuilder()).process(observations).audit is None
     prompts = opened(PromptBuilder(audit=True, state="resting")).process(observations)
     audit = json.loads(json.dumps(prompts.audit))
-    assert [entry["prompt"] for entry in audit] == [prior.prompt(number) for number in prompts.numbers.ravel()]
+    assert [entry["prompt"] for entry in audit] == [wording.prompt(number) for number in prompts.numbers.ravel()]
     for entry, descriptors in zip(audit, observations.descriptors.reshape(-1, 4), strict=True):
         *measured, state = entry["phrases"]
         assert state == {"phrase": "at rest", "descriptor": "state", "value": "resting"}
         assert [each["value"] for each in measured] == pytest.approx(descriptors, abs=1e-4)
-        for each, phrases in zip(measured, prior.PHRASES, strict=False):
+        for each, phrases in zip(measured, wording.PHRASES, strict=False):
             assert each["phrase"] == phrases[np.searchsorted(each["thresholds"], each["value"], "right")]
 
 
@@ -113,7 +113,7 @@ def test_the_audit_shows_a_value_just_under_a_threshold_as_under_it():
     observations = look(window())
     observations.descriptors[..., 0] = SHIPPED.thresholds.variation[0] - 1e-6
     variation = opened(PromptBuilder(audit=True)).process(observations).audit[0]["phrases"][0]
-    assert variation["phrase"] == prior.PHRASES[0][0]
+    assert variation["phrase"] == wording.PHRASES[0][0]
     assert variation["value"] < variation["thresholds"][0]
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rppg_engine.nodes.pressure import bundle, prior
+from rppg_engine.nodes.pressure import bundle, wording
 from rppg_engine.training.pressure import card, controls, metrics, uncertainty
 from rppg_engine.training.pressure.examples import Examples, split_people
 from rppg_engine.training.pressure.uncertainty import Scored
@@ -42,10 +42,10 @@ def test_mismatches_keep_what_they_promise_and_nothing_matches():
 
 
 def test_contradiction_changes_every_measured_phrase_and_wordings_lose_nothing():
-    for number, opposite in enumerate(controls.contradict(np.arange(prior.PROMPT_COUNT))):
-        same = [a == b for a, b in zip(prior.phrases(number), prior.phrases(opposite), strict=True)]
+    for number, opposite in enumerate(controls.contradict(np.arange(wording.PROMPT_COUNT))):
+        same = [a == b for a, b in zip(wording.phrases(number), wording.phrases(opposite), strict=True)]
         assert same == [False, False, False, False, True]
-    distinct = {name: len(set(texts) - set(prior.all_prompts())) for name, texts in controls.wordings().items()}
+    distinct = {name: len(set(texts) - set(wording.all_prompts())) for name, texts in controls.wordings().items()}
     assert distinct == {"generic": 1, "random": 216, "paraphrased": 216, "reordered": 216}
 
 

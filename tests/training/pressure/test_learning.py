@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from rppg_engine.engine import RunError
-from rppg_engine.nodes.pressure import bundle, prior
+from rppg_engine.nodes.pressure import bundle, wording
 from rppg_engine.training.pressure import camera, contact, controls, evaluation, rendering
 from rppg_engine.training.pressure.checkpoints import Checkpoints
 from rppg_engine.training.pressure.encoder import Encoder
@@ -79,5 +79,5 @@ def test_the_stored_table_equals_the_live_encoder():
         encoder = Encoder(bundle.describe(None).encoder)
     except RunError as error:
         lacking(str(error))
-    numbers = np.arange(0, prior.PROMPT_COUNT, 7)  # every level of every field, in other batches than when stored
-    np.testing.assert_allclose(encoder.embed([*map(prior.prompt, numbers)]), TABLE[numbers], atol=2e-3)
+    numbers = np.arange(0, wording.PROMPT_COUNT, 7)  # every level of every field, in other batches than when stored
+    np.testing.assert_allclose(encoder.embed([*map(wording.prompt, numbers)]), TABLE[numbers], atol=2e-3)

@@ -3,15 +3,15 @@ import inspect
 
 import numpy as np
 
-from rppg_engine.nodes.pressure import prior
+from rppg_engine.nodes.pressure import wording
 from rppg_engine.nodes.pressure.payloads import Observations
 from rppg_engine.nodes.pressure.prompt_builder import PromptBuilder
 
-THRESHOLDS = prior.Thresholds((0.1, 0.2), (-0.05, 0.05), (0.5, 0.9))
+THRESHOLDS = wording.Thresholds((0.1, 0.2), (-0.05, 0.05), (0.5, 0.9))
 
 
 def text(descriptors, state=None):
-    return prior.prompt(prior.prompt_numbers(np.float32(descriptors), THRESHOLDS, prior.STATES.index(state)))
+    return wording.prompt(wording.prompt_numbers(np.float32(descriptors), THRESHOLDS, wording.STATES.index(state)))
 
 
 def test_descriptors_become_their_phrases():
@@ -26,13 +26,13 @@ def test_descriptors_become_their_phrases():
 
 
 def test_there_are_216_different_prompts():
-    assert len(set(prior.all_prompts())) == 216
+    assert len(set(wording.all_prompts())) == 216
 
 
 def test_thresholds_divide_training_data_into_thirds_and_keep_the_trends_sign():
     descriptors = np.random.default_rng(0).normal(1, 1, (3000, 3, 4)).astype(np.float32)
-    thresholds = prior.fit_thresholds(descriptors)
-    variation = np.unravel_index(prior.prompt_numbers(descriptors, thresholds, 0), prior.LEVELS)[0]
+    thresholds = wording.fit_thresholds(descriptors)
+    variation = np.unravel_index(wording.prompt_numbers(descriptors, thresholds, 0), wording.LEVELS)[0]
     np.testing.assert_allclose(np.bincount(variation.ravel()), 3000, atol=2)
     assert thresholds.trend[0] == -thresholds.trend[1] < 0
 
