@@ -38,6 +38,11 @@ class Pressure(Payload):
     dbp_mmhg: float
     sbp_interval: tuple[float, float]
     dbp_interval: tuple[float, float]
-    basis: Literal["population", "cuff"]
+    basis: Literal["population", "demographic", "cuff"]
     audit: tuple[dict[str, Any], ...] | None = None
     """Each prompt and the descriptors behind it, when asked for."""
+    sbp_shift_mmhg: float = 0.0
+    """What the pulse added to the prior that `basis` names."""
+    dbp_shift_mmhg: float = 0.0
+    profile: Literal["matched", "unverified"] | None = None
+    """On a cuff basis, whether the face was compared with the profile's."""

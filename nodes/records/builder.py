@@ -84,6 +84,9 @@ def _pressure_fields(pressure: Pressure | Skip) -> Record:
         dbp_interval=list(pressure.dbp_interval),
         bp_basis=pressure.basis,
         bp_status=Status.OK,
+        sbp_shift_mmhg=pressure.sbp_shift_mmhg,
+        dbp_shift_mmhg=pressure.dbp_shift_mmhg,
+        bp_profile=pressure.profile,
     )
     return record if pressure.audit is None else record | Record(bp_audit=pressure.audit)
 

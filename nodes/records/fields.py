@@ -62,8 +62,20 @@ class Record(TypedDict, total=False):
         Field("`[low, high]`, the 90% prediction interval. There is never a pressure without it", "pressure", 1),
     ]
     dbp_interval: Annotated[list[float] | None, Field("Likewise", "pressure", 1)]
-    bp_basis: Annotated[str | None, Field("`population`, or `cuff` when calibrated to this person", "pressure")]
+    bp_basis: Annotated[
+        str | None,
+        Field(
+            "The prior: the `population`'s mean, a `demographic` fit on the stated facts, or this person's `cuff`",
+            "pressure",
+        ),
+    ]
     bp_status: Annotated[str, Field("`ok`, or why there is no pressure", "pressure")]
+    sbp_shift_mmhg: Annotated[float | None, Field("What the pulse added to the prior", "pressure", 1)]
+    dbp_shift_mmhg: Annotated[float | None, Field("Likewise", "pressure", 1)]
+    bp_profile: Annotated[
+        str | None,
+        Field("On a `cuff` basis: `matched` by face, or `unverified` if the profile has no signature", "pressure"),
+    ]
     bp_audit: Annotated[
         Any, Field("With `prompts.audit`: each prompt, and what lies behind its phrases", "pressure", occasional=True)
     ]

@@ -112,6 +112,13 @@ class Status(StrEnum):
     )
 
     # Blood pressure
+    UNINFORMATIVE = (
+        "uninformative",
+        "`bp_status` only: nothing is known of the person and the pulse adds nothing, so it would be the mean of all",
+        "The pulse alone tells nothing of the pressure",
+        "With one person in view, set bp.age, bp.sex, bp.height_cm and bp.weight_kg, or calibrate with a cuff.",
+    )
+    UNDER_AGE = "under_age", "`bp_status` only: `bp.age` is under 18", "No pressure is estimated under the age of 18"
     NO_FOREHEAD = (
         "no_forehead",
         "`bp_status` only: hair, a cap or lost frames leave no usable observation",

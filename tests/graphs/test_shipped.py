@@ -21,13 +21,15 @@ from support.servers import broker, media_server, publishing
 
 def test_output_is_byte_identical_across_runs_and_placements():
     apart = [f"--set={name}.process={name}" for name in api.load("bp_live").steps]
-    outputs = [rppg_engine("run", "bp_live", "-i", clip(72), "--waveform", *more).stdout for more in ([], [], apart)]
+    command = ("run", "bp_live", "-i", clip(72), "--waveform", "--set=bp.age=40")
+    outputs = [rppg_engine(*command, *more).stdout for more in ([], [], apart)]
     assert '"bp_status": "ok"' in outputs[0]
     assert outputs[0] == outputs[1] == outputs[2]
 
 
 def test_bp_live_reads_the_real_clips(data):
-    (reading,) = [r for r in run_records("bp_live", "-i", data / "clips/still-face.mp4") if r["status"] == "ok"]
+    records = run_records("bp_live", "-i", data / "clips/still-face.mp4", "--set=bp.age=30")
+    (reading,) = [record for record in records if record["status"] == "ok"]
     assert reading["hr_bpm"] == pytest.approx(53, abs=2)
     assert reading["dbp_interval"][0] < reading["dbp_mmhg"] < reading["dbp_interval"][1]
 

@@ -93,7 +93,7 @@ def test_calibration_centres_records_on_the_cuff_for_one_face_only(videos, tmp_p
         subjects=(Subject(None, Rhythm(66), 0.004), Subject(None, Rhythm(84), 0.004)), size=(400, 192), seconds=11
     )
     records = run_records("bp_live", "-i", pair, "--set", f"bp.profile={profile}")
-    assert [record["bp_basis"] for record in records[-2:]] == ["population", "population"]
+    assert [record["bp_basis"] for record in records[-2:]] == [None, None]
     refused = rppg_engine("calibrate", pair, "--cuff", "120/80", "-o", tmp_path / "pair.json")
     assert (refused.returncode, "several faces" in refused.stderr) == (1, True)
 
@@ -126,9 +126,8 @@ def test_running_and_calibrating_need_nothing_from_the_train_extra(videos, tmp_p
         return subprocess.run([*command, *arguments], capture_output=True, text=True, check=False, cwd=videos)
 
     assert without_extra("calibrate", "000.mp4", "--cuff", "120/80", "-o", tmp_path / "me.json").returncode == 0
-    record = json.loads(
-        without_extra("run", "bp_live", "-i", "000.mp4", "--set", "prompts.audit=true").stdout.splitlines()[-1]
-    )
+    settings = ["--set=prompts.audit=true", "--set=bp.age=40"]
+    record = json.loads(without_extra("run", "bp_live", "-i", "000.mp4", *settings).stdout.splitlines()[-1])
     assert record["sbp_interval"][0] < record["sbp_mmhg"] < record["sbp_interval"][1]
     assert len(record["bp_audit"]) == 21
     assert "install rppg-engine[train]" in without_extra("train", "bp", "--data", ".").stderr

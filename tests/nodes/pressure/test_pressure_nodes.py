@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import shutil
 
@@ -71,14 +70,6 @@ def test_a_window_too_short_for_an_observation_says_so():
     assert look(window(seconds=3)) == Skip("short_window")
 
 
-def test_a_familiar_window_follows_the_net_and_lies_inside_its_interval():
-    sharp, round_ = (estimate(window(pulse=Rhythm(72, harmonics=shape))) for shape in ((1, 0.5, 0.25), (1, 0.25, 0.05)))
-    assert abs(sharp.sbp_mmhg - round_.sbp_mmhg) > 0.1
-    assert sharp.basis == "population"
-    assert np.ptp(sharp.sbp_interval) / 2 == pytest.approx(SHIPPED.calibration.half_width[0])
-    assert np.mean(sharp.dbp_interval) == pytest.approx(sharp.dbp_mmhg)
-
-
 @pytest.mark.parametrize(
     ("seen", "state"),
     [
@@ -89,10 +80,8 @@ def test_a_familiar_window_follows_the_net_and_lies_inside_its_interval():
     ],
     ids=["noise", "odd shape", "slow camera", "unseen state"],
 )
-def test_an_unfamiliar_window_gets_the_population_and_a_wider_interval(seen, state):
-    pressure = estimate(seen, state)
-    assert (pressure.sbp_mmhg, pressure.dbp_mmhg) == SHIPPED.calibration.population
-    assert np.ptp(pressure.sbp_interval) > np.ptp(estimate(window()).sbp_interval) + 5
+def test_an_unfamiliar_window_is_uninformative(seen, state):
+    assert estimate(seen, state) == Skip("uninformative")
 
 
 def test_the_audit_traces_each_phrase_to_its_descriptor():
@@ -121,9 +110,9 @@ def test_a_profile_applies_to_one_face_in_its_own_state(tmp_path):
     profile = write_profile(tmp_path / "me.json", (100, 60))
     alone = estimate(window(), profile=profile)
     assert (alone.basis, alone.sbp_mmhg) == ("cuff", pytest.approx(100, abs=3))
-    assert estimate(window(), "post-exercise", profile).basis == "population"
+    assert estimate(window(), "post-exercise", profile) == Skip("uninformative")
     in_company = estimate(window(), profile=profile, others=[Skip("warming_up")])
-    assert dataclasses.astuple(in_company) == dataclasses.astuple(estimate(window()))
+    assert in_company == Skip("uninformative")
 
 
 def test_a_profile_of_other_weights_is_refused(tmp_path):

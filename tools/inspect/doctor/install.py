@@ -10,6 +10,7 @@ import zmq
 
 from rppg_engine.engine import RunError
 from rppg_engine.nodes.face.models import model_folder
+from rppg_engine.nodes.pressure.person import DEMO_PERSON
 from rppg_engine.nodes.simulation.camera import DEMO_BPM, SimulatedCamera
 from rppg_engine.nodes.video.sampling import to_rgb
 from rppg_engine.tools import api
@@ -39,7 +40,8 @@ def check_install() -> Iterator[Finding]:
 def _self_test(camera: SimulatedCamera) -> Finding:
     times = (index / _SELF_TEST_FPS for index in range(_SELF_TEST_SECONDS * _SELF_TEST_FPS))
     started = time.monotonic()
-    *_, last = api.push("bp_live", ((each, to_rgb(camera.frame(each))) for each in times))
+    graph = api.load("bp_live", {f"bp.{name}": fact for name, fact in DEMO_PERSON._asdict().items()})
+    *_, last = api.push(graph, ((each, to_rgb(camera.frame(each))) for each in times))
     right = last["status"] == "ok" and abs(last["hr_bpm"] - DEMO_BPM) <= 1 and last["sbp_interval"] is not None
     read = f"{last['hr_bpm']:.1f} bpm" if last["status"] == "ok" else last["status"]
     figure = (
