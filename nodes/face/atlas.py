@@ -28,12 +28,13 @@ class Atlas:
         network = Network(Model.MESH)
         template = network(np.zeros((network.side, network.side, 3), np.float32))[0].reshape(-1, 3).astype(float)
         low, extent = template.min(axis=0), np.ptp(template, axis=0)
-        self._places = ((template - low) / extent)[:, :2]
+        self.places = ((template - low) / extent)[:, :2]
+        """(468, 2): where each landmark lies in a texture, as shares of its side."""
         self._cell_area = float(extent[1] / extent[0]) / CELLS**2
         nodes = (np.indices((CELLS, CELLS))[::-1].reshape(2, -1).T + 0.5) / CELLS
         centred = (template - template.mean(axis=0)) / extent[0]
         axes = np.vstack([np.zeros(len(template)), np.linalg.pinv(centred)]) + 1 / len(template)
-        self._weights = np.vstack([_local_linear_weights(self._places, nodes), axes]).T.astype(np.float32)
+        self._weights = np.vstack([_local_linear_weights(self.places, nodes), axes]).T.astype(np.float32)
 
         self._cells_of_face = self._draw([OUTLINE], CELLS)
         self.face_area = self._draw([OUTLINE], TEXELS)
@@ -44,7 +45,7 @@ class Atlas:
 
     def _draw(self, outlines: list[list[int]], side: int) -> Floats:
         fine = np.zeros((side * 8, side * 8), np.float32)
-        cv2.fillPoly(fine, [(self._places[outline] * side * 8).astype(np.int32) for outline in outlines], 1)
+        cv2.fillPoly(fine, [(self.places[outline] * side * 8).astype(np.int32) for outline in outlines], 1)
         return np.asarray(cv2.resize(fine, (side, side), interpolation=cv2.INTER_AREA), np.float32)
 
     def shape(self, landmarks: Floats) -> Floats:

@@ -27,6 +27,9 @@ class Face(Payload):
     """As in `Sample`."""
     shoulders: tuple[float, ...] = (0.0, 0.0, 0.0)
     """As in `Sample`."""
+    signature: NDArray[np.float32] | None = None
+    """A unit vector that stands for the person's looks over about the last half minute. Two are one person's if their
+    `signature.likeness` reaches `SAME_PERSON`."""
 
     @property
     def rgb(self) -> NDArray[np.float32]:

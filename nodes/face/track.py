@@ -10,9 +10,10 @@ from rppg_engine.nodes.breathing.shoulders import Shoulders
 from rppg_engine.nodes.face.atlas import AXES, LANDMARKS, atlas, lattice_of, pose_of
 from rppg_engine.nodes.face.detector import Square
 from rppg_engine.nodes.face.flow import ANCHORS, MARGIN, View
-from rppg_engine.nodes.face.identity import Identity
+from rppg_engine.nodes.face.identity import STRANGER, Continuity, Identity, Pose
 from rppg_engine.nodes.face.mesh import Mesh, bounding_square
 from rppg_engine.nodes.face.payloads import TEXELS, Face
+from rppg_engine.nodes.face.signature import SAME_PERSON, signature
 from rppg_engine.nodes.face.smoothing import Schedule, approach
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.sampling import Floats
@@ -27,11 +28,15 @@ _CALM_SPEED = 0.08
 _CALM_CHANGE = 0.02
 _VISIBILITY_TRAVEL = 0.02
 _SLOW_FRAME_SECONDS = 0.06
-# How long a track lasts: after a sudden change, and without the mesh's assent when seen from the front and side.
-_LOST_SECONDS = 0.5
+# How long a lost face keeps its number.
+_LOST_SECONDS = 5.0
+# How long another face has to hold its place to end a track: after a loss, and after a gradual change.
+_REPLACED_SECONDS, _CHANGED_SECONDS = 0.5, 1.5
+# How long flow alone is followed when the mesh finds no face, last seen from the front or from the side.
 _UNCONFIRMED_SECONDS, _UNCONFIRMED_PROFILE_SECONDS = 0.7, 30.0
 _RECHECK_SECONDS = 0.25
 _PROFILE_RADIANS = 0.4
+_WHOLLY_IN_FRAME = 0.9
 _MAX_POSTPONEMENT_SECONDS = 2.0
 
 
@@ -50,16 +55,33 @@ class Sight(NamedTuple):
         return cls(cells, texels, texels * atlas().face_area, in_frame)
 
 
+class Sighting(NamedTuple):
+    """A face as the mesh model has just found it."""
+
+    landmarks: Floats
+    signature: Floats
+    pose: Pose
+    clear: bool
+    """It is wholly in the frame and not in profile, so its signature can speak against it."""
+
+    @classmethod
+    def of(cls, frame: Frame, landmarks: Floats) -> "Sighting":
+        shape = atlas().shape(landmarks)
+        _, _, width, yaw, pitch, _ = pose_of(shape)
+        whole = atlas().visibility(lattice_of(shape), width, frame.size)[1] > _WHOLLY_IN_FRAME
+        return cls(landmarks, signature(frame, landmarks), (yaw, pitch), whole and abs(yaw) < _PROFILE_RADIANS)
+
+
 class Track:
     """Call `follow` with every frame until the track is `over`. While it is `lost`, it has no face to give."""
 
-    def __init__(self, frame: Frame, time: float, landmarks: Floats, mesh: Mesh, refresh: float) -> None:
+    def __init__(self, frame: Frame, time: float, found: Sighting, mesh: Mesh, refresh: float) -> None:
         self.lost = self.over = False
         self._mesh = mesh
         self._shoulders = Shoulders()
         self._schedule = Schedule(refresh)
-        self._settle(frame, time, landmarks)
-        self._identity = Identity(self._texture, self._pose[3:5], time)
+        self._settle(frame, time, found.landmarks)
+        self._identity = Identity(found.signature, found.pose, time)
         self._place = (self._pose[0] / self._pose[2], self._pose[1] / self._pose[2])
         self._seen = time
 
@@ -73,7 +95,8 @@ class Track:
         texture = np.concatenate([self._texture, self._sight.texels[None]])
         motion = (*self._place, math.log(width), *angles)
         landmarks = self._shape[:, LANDMARKS].T
-        return Face(landmarks, texture, self._sight.in_frame, width, motion, background, self._shoulders.heights)
+        heights, looks = self._shoulders.heights, self._identity.signature
+        return Face(landmarks, texture, self._sight.in_frame, width, motion, background, heights, looks)
 
     def wants_mesh(self, time: float) -> bool:
         in_doubt = self._refused < math.inf or self._identity.doubted
@@ -84,15 +107,36 @@ class Track:
         return time - self._consulted < _MAX_POSTPONEMENT_SECONDS
 
     def follow(self, frame: Frame, time: float, with_mesh: bool) -> None:
-        if not self.lost:
-            self._view.read(frame)
-            if with_mesh or not self._rests(time):
-                self._align(frame, time, with_mesh)
         if self.lost:
-            self._recover(frame, time)
+            self.over = time - self._seen > _LOST_SECONDS
+            return
+        self._view.read(frame)
+        if with_mesh or not self._rests(time):
+            self._align(frame, time, with_mesh)
         if not self.lost:
             self._seen = time
             self._shoulders.follow(frame, time, *self._pose[:3])
+
+    def look_again(self, frame: Frame, time: float) -> Sighting | None:
+        """The face, if any, where this lost one was: on each frame at first, and then a few times a second."""
+        if time - self._consulted < min(_RECHECK_SECONDS, (time - self._seen - _RECHECK_SECONDS) / 2):
+            return None
+        self._consulted = time
+        landmarks, presence = self._mesh.fit(frame, self.square)
+        return Sighting.of(frame, landmarks) if presence > 0 else None
+
+    def likeness(self, found: Sighting) -> float:
+        return self._identity.likeness(found.signature, found.pose, sudden=True)
+
+    def resume(self, frame: Frame, time: float, found: Sighting) -> None:
+        self.lost, self._seen = False, time
+        self._settle(frame, time, found.landmarks)
+        self._identity.accept(found.signature, found.pose, time)
+
+    def give_way(self, found: Sighting, time: float) -> None:
+        """End this lost track once a face that is not its own has held its place."""
+        if found.clear or self._identity.knows(found.pose):
+            self.over |= self._identity.doubt(found.signature, time) >= _REPLACED_SECONDS
 
     def _settle(self, frame: Frame, time: float, landmarks: Floats) -> None:
         """Start from fresh landmarks."""
@@ -104,6 +148,7 @@ class Track:
         self._travel, self._last_travel, self._calm = 0.0, 0.0, False
         self._aim, self._sighted = (math.inf,) * 3, math.inf
         self._look(frame)
+        self._continuity = Continuity(self._texture)
 
     def _look(self, frame: Frame) -> None:
         """Take the texture from where the shape now lies."""
@@ -151,33 +196,28 @@ class Track:
         self._place = (self._place[0] + (self._pose[0] - x) / width, self._place[1] + (self._pose[1] - y) / width)
         # Only motion from before this frame excuses a change: a cut looks like motion too.
         upheaval, self._last_travel = self._last_travel + min(error * share, _URGENT_ERROR), travel
-        self.lost = not self._identity.continues(self._texture, self._sight.weight, upheaval, uncorrected)
-        if not self.lost and (with_mesh or self._identity.unsettled):
-            self._consult_mesh(frame, time)
+        changed, jumped = self._continuity.check(self._texture, self._sight.weight, upheaval, uncorrected)
+        if with_mesh or changed or jumped:
+            self._consult_mesh(frame, time, changed, jumped)
 
-    def _consult_mesh(self, frame: Frame, time: float) -> None:
+    def _consult_mesh(self, frame: Frame, time: float, changed: bool, jumped: bool) -> None:
         self._schedule.restart(time)
         self._travel, self._consulted = 0.0, time
         landmarks, presence = self._mesh(frame, bounding_square((self._shape + self._error)[:, LANDMARKS].T))
         if presence <= 0:
             self._refused = min(self._refused, time)
-            self.over = time - self._refused > self._patience
+            self.lost = jumped or time - self._refused > self._patience
             return
-        shape = atlas().shape(landmarks)
-        self._error, self._refused = shape - self._shape, math.inf
-        yaw, pitch = pose_of(shape)[3:5]
+        self._error, self._refused = atlas().shape(landmarks) - self._shape, math.inf
+        found = Sighting.of(frame, landmarks)
         # The mesh loses a face that turns far enough, which flow can still follow.
-        turned = math.hypot(yaw, pitch) > _PROFILE_RADIANS
+        turned = math.hypot(*found.pose) > _PROFILE_RADIANS
         self._patience = _UNCONFIRMED_PROFILE_SECONDS if turned else _UNCONFIRMED_SECONDS
-        if not turned:
-            self.over = not self._identity.persists(self._texture_at(shape), self._sight.weight, (yaw, pitch), time)
-
-    def _recover(self, frame: Frame, time: float) -> None:
-        """After a sudden change, carry on only if the mesh finds the same looks in about the same place."""
-        if time - self._seen > _LOST_SECONDS:
-            self.over = True
-            return
-        landmarks, presence = self._mesh.fit(frame, self.square)
-        if presence > 0:
-            self._settle(frame, time, landmarks)
-            self.lost = not self._identity.resumes(self._texture, self._sight.weight, self._pose[3:5])
+        alike = self._identity.likeness(found.signature, found.pose, changed)
+        new_pose = not (self._identity.knows(found.pose) or self._identity.doubted or changed)
+        if new_pose or alike >= (SAME_PERSON if jumped else STRANGER):
+            self._identity.accept(found.signature, found.pose, time)
+        elif changed or jumped:
+            self.lost = True
+        elif found.clear:
+            self.over = self._identity.doubt(found.signature, time) >= _CHANGED_SECONDS

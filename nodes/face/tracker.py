@@ -10,22 +10,26 @@ from rppg_engine.engine import Keyed, Node, Shed, Skip, Tick
 from rppg_engine.nodes.face.atlas import atlas
 from rppg_engine.nodes.face.background import Background
 from rppg_engine.nodes.face.detector import Detector, Square
+from rppg_engine.nodes.face.identity import STRANGER
 from rppg_engine.nodes.face.mesh import Mesh, bounding_square
 from rppg_engine.nodes.face.payloads import Face
 from rppg_engine.nodes.face.search import DETECTORS, Search
+from rppg_engine.nodes.face.signature import SAME_PERSON
 from rppg_engine.nodes.face.smoothing import Schedule
-from rppg_engine.nodes.face.track import Track
+from rppg_engine.nodes.face.track import Sighting, Track
 from rppg_engine.nodes.video.frame import Frame
 
 _SURVEY_SECONDS = 0.5
 _MAX_SEARCH_PAUSE_SECONDS = 3.0
+# Distances between centres, in face sizes: at which two tracks are on one face, and at which a find is not a new face.
+_MEETING, _OVERLAPPING = 0.4, 0.55
 
 
 class FaceTracker(Node):
     """Frame in, and out a Face for each person in view, keyed by a track number that is never used again.
 
-    A track ends whenever someone else could have taken its place, since a needless new track costs one window and a
-    missed change blends two people. For up to half a second after a sudden change it gives the skip `face_lost`.
+    A track lasts through expressions, turns, a hand and a change of light, and ends when someone else takes its place.
+    While the face is hidden or away it gives the skip `face_lost`, for up to 5 s, and keeps its number if it returns.
     The models run rarely, so someone who walks in may take a second or two to be found.
     """
 
@@ -58,7 +62,7 @@ class FaceTracker(Node):
             self._start(frame)
         before = list(self._tracks)
         self._follow(frame, tick)
-        if len(self._tracks) < self.max_faces and self._search.due(tick.time):
+        if len(self._in_view()) < self.max_faces and self._search.due(tick.time):
             overdue = tick.time - self._searched > _MAX_SEARCH_PAUSE_SECONDS
             if overdue or not self.sheds(Shed.MODEL_REFRESH, tick):
                 self._find(frame, tick.time)
@@ -77,30 +81,68 @@ class FaceTracker(Node):
     def _squares(self) -> list[Square]:
         return [track.square for track in self._tracks.values()]
 
+    def _in_view(self) -> list[Track]:
+        return [track for track in self._tracks.values() if not track.lost]
+
     def _follow(self, frame: Frame, tick: Tick) -> None:
-        time = tick.time
+        time, in_view = tick.time, self._in_view()
         for track in self._tracks.values():
-            with_mesh = track.wants_mesh(time) and not (track.can_wait(time) and self.sheds(Shed.MODEL_REFRESH, tick))
-            track.follow(frame, time, with_mesh)
-        for first, second in itertools.combinations(self._tracks.values(), 2):
+            wanted = not track.lost and track.wants_mesh(time)
+            track.follow(frame, time, wanted and not (track.can_wait(time) and self.sheds(Shed.MODEL_REFRESH, tick)))
+        for first, second in itertools.combinations(self._in_view(), 2):
             if _coincide(first.square, second.square):
-                first.over = second.over = True
-        for number in [number for number, track in self._tracks.items() if track.over]:
-            self._search.hurry(self._tracks.pop(number).square)
+                first.lost = second.lost = True
+        for track in self._tracks.values():
+            if track.lost and not track.over:
+                self._look_for(track, frame, time)
+        for number, track in list(self._tracks.items()):
+            if track.over or (track.lost and track in in_view):
+                self._search.hurry(track.square)
+            if track.over:
+                del self._tracks[number]
+
+    def _look_for(self, track: Track, frame: Frame, time: float) -> None:
+        found = track.look_again(frame, time) if self._is_new(track.square, _MEETING) else None
+        if found and self._is_new(bounding_square(found.landmarks), _MEETING) and not self._resume(frame, time, found):
+            track.give_way(found, time)
+
+    def _resume(self, frame: Frame, time: float, found: Sighting) -> bool:
+        """Give a face back to the lost track that it is most like, if it is like one."""
+        lost = [track for track in self._tracks.values() if track.lost and not track.over]
+        owner = max(lost, key=lambda track: track.likeness(found), default=None)
+        if owner is None or owner.likeness(found) < SAME_PERSON:
+            return False
+        owner.resume(frame, time, found)
+        return True
 
     def _find(self, frame: Frame, time: float) -> None:
         self._searched = time
-        areas = self._search.next_areas(frame, time, self._squares())
-        found = [face for model, area in areas for face in self._detectors[model](frame, area)]
-        for face in sorted(found, key=lambda face: -face.side):
-            if len(self._tracks) < self.max_faces and self._is_new(face):
+        areas = self._search.next_areas(frame, time, [track.square for track in self._in_view()])
+        faces = [face for model, area in areas for face in self._detectors[model](frame, area)]
+        for face in sorted(faces, key=lambda face: -face.side):
+            if len(self._in_view()) < self.max_faces and self._is_new(face):
                 landmarks, presence = self._mesh.fit(frame, face)
                 if presence > 0 and self._is_new(bounding_square(landmarks)):
-                    self._tracks[next(self._numbers)] = Track(frame, time, landmarks, self._mesh, self.refresh)
+                    self._admit(frame, time, Sighting.of(frame, landmarks))
 
-    def _is_new(self, face: Square) -> bool:
-        return not any(_coincide(face, known, reach=0.55) for known in self._squares())
+    def _admit(self, frame: Frame, time: float, found: Sighting) -> None:
+        """Start a track, unless the face is, or may yet turn out to be, one that was lost."""
+        if self._resume(frame, time, found):
+            return
+        lost = {number: track for number, track in self._tracks.items() if track.lost}
+        square = bounding_square(found.landmarks)
+        if any(
+            _coincide(square, track.square) or not found.clear or track.likeness(found) >= STRANGER
+            for track in lost.values()
+        ):
+            return
+        if len(self._tracks) >= self.max_faces:
+            del self._tracks[min(lost)]
+        self._tracks[next(self._numbers)] = Track(frame, time, found, self._mesh, self.refresh)
+
+    def _is_new(self, face: Square, reach: float = _OVERLAPPING) -> bool:
+        return not any(_coincide(face, track.square, reach) for track in self._in_view())
 
 
-def _coincide(first: Square, second: Square, reach: float = 0.4) -> bool:
+def _coincide(first: Square, second: Square, reach: float = _MEETING) -> bool:
     return math.dist(first[:2], second[:2]) < reach * max(first.side, second.side)

@@ -75,12 +75,13 @@ def test_a_rotation_tag_gives_the_upright_landmarks(picture, turns):
     assert np.abs(upright.rgb - tagged.rgb).mean() < 1
 
 
-def test_a_face_that_leaves_gives_no_stale_sample_and_returns_under_a_new_number(picture):
-    tracks = follow([picture] * 5 + [np.full_like(picture, 128)] * 10 + [picture] * 10, fps=10)
-    assert list(tracks) == [0, 1]
-    assert last_seen(tracks[0]) == 0.4
-    assert tracks[0][-1].face == Skip("face_lost")
-    assert tracks[0][-1].time <= 1
+@pytest.mark.parametrize(("seconds", "numbers"), [(3, [0]), (6, [0, 1])])
+def test_a_face_that_leaves_gives_no_stale_sample_and_keeps_its_number_for_a_while(picture, seconds, numbers):
+    away = [np.full_like(picture, 128)] * 10 * seconds
+    tracks = follow([picture] * 5 + away + [np.roll(picture, 60, axis=1)] * 10, fps=10)
+    assert list(tracks) == numbers
+    assert {seen.face for seen in tracks[0] if 0.45 < seen.time < 0.45 + seconds} == {Skip("face_lost")}
+    assert isinstance(tracks[numbers[-1]][-1].face, Face)
 
 
 def test_a_brief_cover_keeps_the_track(picture):
