@@ -36,14 +36,15 @@ class Atlas:
         axes = np.vstack([np.zeros(len(template)), np.linalg.pinv(centred)]) + 1 / len(template)
         self._weights = np.vstack([_local_linear_weights(self.places, nodes), axes]).T.astype(np.float32)
 
-        self._cells_of_face = self._draw([OUTLINE], CELLS)
-        self.face_area = self._draw([OUTLINE], TEXELS)
+        self._cells_of_face = self.draw([OUTLINE], CELLS)
+        self.face_area = self.draw([OUTLINE], TEXELS)
         """(TEXELS, TEXELS): the share of each texel that is face."""
         inner = cv2.erode(self.face_area, np.ones((3, 3)), borderValue=0)
-        self.skin_area = np.asarray(inner * (1 - self._draw(list(NOT_SKIN), TEXELS)) ** 2, np.float32)
+        self.skin_area = np.asarray(inner * (1 - self.draw(list(NOT_SKIN), TEXELS)) ** 2, np.float32)
         """(TEXELS, TEXELS): the face without its rim, eyes, brows and lips."""
 
-    def _draw(self, outlines: list[list[int]], side: int) -> Floats:
+    def draw(self, outlines: list[list[int]], side: int) -> Floats:
+        """(side, side): the share of each cell of the texture that lies inside these outlines of landmarks."""
         fine = np.zeros((side * 8, side * 8), np.float32)
         cv2.fillPoly(fine, [(self.places[outline] * side * 8).astype(np.int32) for outline in outlines], 1)
         return np.asarray(cv2.resize(fine, (side, side), interpolation=cv2.INTER_AREA), np.float32)

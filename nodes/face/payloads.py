@@ -30,6 +30,8 @@ class Face(Payload):
     signature: NDArray[np.float32] | None = None
     """A unit vector that stands for the person's looks over about the last half minute. Two are one person's if their
     `signature.likeness` reaches `SAME_PERSON`."""
+    coding: int = 0
+    """That of the frame."""
 
     @property
     def rgb(self) -> NDArray[np.float32]:
@@ -43,3 +45,5 @@ class Face(Payload):
 class Skin(Payload):
     mask: NDArray[np.float32]
     """(TEXELS, TEXELS): how much each texel of the face's texture is bare skin, 0 to 1."""
+    nearby: NDArray[np.float32] | None = None
+    """(4, TEXELS * TEXELS): weights that average each part of `Sample.nearby`."""

@@ -16,6 +16,7 @@ _MIN_IN_FRAME = 0.55
 _MIN_SKIN = 0.02
 _SETTLING_SECONDS = 2.0
 _FLOOR = np.float32(1e-4)
+_NOTHING_NEARBY = np.zeros((4, TEXELS**2), np.float32)
 
 
 class FaceRoi(Node):
@@ -54,7 +55,10 @@ class FaceRoi(Node):
         sums = ((self._rows @ self._layers).reshape(-1, TEXELS) @ self._columns).reshape(7, -1)
         if sums[6].max() < _MIN_SKIN:
             return Skip("no_skin")
-        both = sums[:6] / sums[6] + 1
+        both = sums[:6] / sums[6]
+        patches = both.shape[1]
+        nearby = _NOTHING_NEARBY if skin.nearby is None else skin.nearby
+        both = np.concatenate([both, np.concatenate([face.rgb, old_texture]).reshape(6, -1) @ nearby.T], axis=1) + 1
         levels = both[:3]
         if old_levels is not None:
             # The previous frame under the new weights shows what their change alone did to the mean. That part is
@@ -62,4 +66,5 @@ class FaceRoi(Node):
             levels *= (old_levels / both[3:]) ** (1 - approach(tick.time - then, _SETTLING_SECONDS))
         self._previous = (tick.time, face.rgb, levels)
         others = np.array(face.motion + face.background, np.float32)
-        return Sample(np.abs(levels.T - 1), np.abs(sums[6] - _FLOOR), others[:6], others[6:], face.shoulders)
+        rgb, weight = np.abs(levels.T - 1), np.abs(sums[6] - _FLOOR)
+        return Sample(rgb[:patches], weight, others[:6], others[6:], face.shoulders, rgb[patches:], face.coding)

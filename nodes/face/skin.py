@@ -10,6 +10,7 @@ from pydantic import Field
 
 from rppg_engine.engine import Node, Tick
 from rppg_engine.nodes.face.atlas import atlas
+from rppg_engine.nodes.face.mesh import LEFT_BROW, LEFT_EYE, RIGHT_BROW, RIGHT_EYE
 from rppg_engine.nodes.face.payloads import TEXELS, Face, Skin
 from rppg_engine.nodes.face.smoothing import Schedule, approach, ramp
 from rppg_engine.nodes.video.sampling import Floats
@@ -63,6 +64,23 @@ def resemblance(tones: Floats) -> Floats:
     return colour * ramp(brightness, *_DARKER) * ramp(brightness, *_BRIGHTER) * ramp(edge, *_EDGE)
 
 
+def nearby_areas() -> Floats:
+    """(4, TEXELS, TEXELS): the eyes, the brows, and the texture's corners above and below, which are off the face."""
+    eyes, brows = atlas().draw([LEFT_EYE, RIGHT_EYE], TEXELS), atlas().draw([LEFT_BROW, RIGHT_BROW], TEXELS)
+    outside = cv2.blur(1 - atlas().face_area, (3, 3)) ** 3
+    return np.array([eyes**2, brows**2, outside * (_ROWS < 0.4), outside * (_ROWS > 0.6)], np.float32)
+
+
+def nearby_weights(areas: Floats, tones: Floats, own: Floats) -> Floats:
+    """(4, TEXELS * TEXELS), each summing to 1: in each area, the texels furthest from the person's `own` tone.
+
+    They are divided by brightness, since a rim of bright skin would otherwise outweigh dark hair.
+    """
+    distance = np.minimum(np.abs(own[0]) + 2 * np.hypot(own[1], own[2]), 1)
+    weights = (areas * (distance**2 + 0.01) * np.exp(-tones[0])).reshape(len(areas), -1)
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)
+
+
 def headroom(texture: Floats) -> Floats:
     """1 where no channel is clipped. Red clips first, and leaves most of the pulse readable in the other two."""
     return ramp(texture[1], 252, 244) * np.maximum(ramp(texture[0], 256, 253), 0.7)
@@ -79,13 +97,14 @@ class SkinMask(Node):
     """The time constant in seconds with which the mask follows the picture."""
 
     def open(self) -> None:
-        self._area = atlas().skin_area
+        self._area, self._nearby_areas = atlas().skin_area, nearby_areas()
         self.reset()
 
     def reset(self) -> None:
         self._schedule = Schedule(_JUDGING_SECONDS)
         self._mask: Floats | None = None
         self._memory: tuple[float, Floats, NDArray[np.float64]] | None = None
+        self._nearby: Floats | None = None
         self._time = 0.0
 
     def process(self, face: Face, tick: Tick) -> Skin:
@@ -95,7 +114,7 @@ class SkinMask(Node):
         share, self._time = approach(tick.time - self._time, self.smoothing), tick.time
         before = self._target if self._mask is None else self._mask
         self._mask = cast("Floats", cv2.addWeighted(before, 1 - share, self._target, share, 0))
-        return Skin(self._mask)
+        return Skin(self._mask, self._nearby)
 
     def _judge(self, face: Face, time: float) -> Floats:
         usable = self._area * face.visible > 0.5
@@ -103,7 +122,9 @@ class SkinMask(Node):
             return np.zeros_like(self._area)
         tones = tones_of(face.rgb)
         familiar = self._familiarity(tones, usable, np.array(face.motion[3:]), time)
-        return self._area * resemblance(less_own_tone(tones, usable)) * headroom(face.rgb) * familiar
+        own = less_own_tone(tones, usable)
+        self._nearby = nearby_weights(self._nearby_areas, tones, own)
+        return self._area * resemblance(own) * headroom(face.rgb) * familiar
 
     def _familiarity(self, tones: Floats, usable: NDArray[np.bool_], pose: NDArray[np.float64], time: float) -> Floats:
         """1 where a texel looks as it has of late. A turned head changes its shading, and is allowed more."""

@@ -90,13 +90,13 @@ class Track:
         x, y, width, _, _, roll = self._pose
         return Square(x, y, 1.15 * width, roll)
 
-    def face(self, background: tuple[float, ...]) -> Face:
+    def face(self, background: tuple[float, ...], coding: int) -> Face:
         _, _, width, *angles = self._pose
         texture = np.concatenate([self._texture, self._sight.texels[None]])
         motion = (*self._place, math.log(width), *angles)
         landmarks = self._shape[:, LANDMARKS].T
         heights, looks = self._shoulders.heights, self._identity.signature
-        return Face(landmarks, texture, self._sight.in_frame, width, motion, background, heights, looks)
+        return Face(landmarks, texture, self._sight.in_frame, width, motion, background, heights, looks, coding)
 
     def wants_mesh(self, time: float) -> bool:
         in_doubt = self._refused < math.inf or self._identity.doubted

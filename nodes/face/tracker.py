@@ -74,7 +74,8 @@ class FaceTracker(Node):
             self._survey.restart(tick.time)
         light = tuple(self._background.colour(frame, self._squares() if survey else None).tolist())
         faces = {
-            number: Skip("face_lost") if track.lost else track.face(light) for number, track in self._tracks.items()
+            number: Skip("face_lost") if track.lost else track.face(light, frame.coding)
+            for number, track in self._tracks.items()
         }
         return Keyed(faces)
 

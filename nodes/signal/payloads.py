@@ -20,6 +20,11 @@ class Sample(Payload):
     """(3,): mean colour away from the skin, a reference for the light. Zeros where there is none."""
     shoulders: tuple[float, ...] = (0.0, 0.0, 0.0)
     """The rise of the left shoulder, the chest and the right shoulder, in face widths. Constant where out of view."""
+    nearby: NDArray[np.float32] | None = None
+    """(4, 3): the colour of what is least like skin in the eyes, the brows, beside the forehead and beside the chin.
+    A lamp that lights only the head shows there, and a pulse hardly does."""
+    coding: int = 0
+    """That of the frame: see `Frame.coding`."""
 
 
 class Window(Payload):
@@ -39,3 +44,7 @@ class Window(Payload):
     """Frames per second that really arrived, which limits the rates that the window can carry."""
     shoulders: Array | None = None
     """(3, samples)"""
+    nearby: Array | None = None
+    """(4, 3, samples). Zeros where it is not known."""
+    coding: Array | None = None
+    """(2, samples): 1 at a keyframe, and 1 at a bidirectional frame."""

@@ -1,7 +1,7 @@
 """From one sample a frame to one window a second."""
 
 from bisect import bisect_left
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +9,16 @@ from pydantic import Field
 
 from rppg_engine.engine import Periodic, Skip, Tick
 from rppg_engine.nodes.signal.payloads import Sample, Window
+from rppg_engine.nodes.video.frame import BIDIRECTIONAL, INTRA
 
 _EDGE_SECONDS = 0.3  # how much of a window may be missing at its start or end
 _BLIND_SECONDS = 0.2  # further than this from any frame, a bridged sample has no weight
+_LEAST_SEEN = 0.55
+_LOSS_SECONDS = 0.75  # a longer wait for a frame is a loss, and says nothing of the frame rate
+# The rows that follow the patches' colours and weights: motion, background, shoulders, nearby colours and coding.
+_OTHER_ROWS = np.cumsum([6, 3, 3, 12, 2])
+_CODING_ROWS = {INTRA: (1.0, 0.0), BIDIRECTIONAL: (0.0, 1.0)}
+_NOTHING_NEARBY = np.zeros(12, np.float32)
 
 
 class SlidingWindow(Periodic):
@@ -27,8 +34,8 @@ class SlidingWindow(Periodic):
     """Seconds between windows."""
     rate_hz: Annotated[float, Field(ge=10, le=60)] = 30.0
     """Samples per second on the window's grid."""
-    max_gap: Annotated[float, Field(gt=0)] = 0.75
-    """The longest time without a sample, in seconds, that is bridged."""
+    max_gap: Annotated[float, Field(gt=0)] = 4.0
+    """The longest time without a sample, in seconds, that is bridged. Over half the window has to be seen."""
 
     def period(self) -> float:
         return self.step
@@ -60,7 +67,13 @@ class SlidingWindow(Periodic):
         if times.size < 2 or np.diff(np.clip(times, start, time)).max() > self.max_gap:
             return Skip("gap")
 
-        capture_hz = _capture_rate(times[times >= start - 1e-6])
+        intervals = np.diff(times[times >= start - 1e-6])
+        usual = intervals[intervals <= _LOSS_SECONDS]
+        waits = np.diff(np.clip(times, start, time))
+        if waits[waits > _LOSS_SECONDS].sum() > (1 - _LEAST_SEEN) * self.seconds:
+            return Skip("gap")
+
+        capture_hz = float(usual.size / usual.sum()) if usual.any() else 0.0
         # Frames that come faster than the grid are averaged: picking among them would keep all of their noise.
         merged = max(1, round(capture_hz / self.rate_hz))
         rows = np.concatenate(self._packed)
@@ -70,10 +83,12 @@ class SlidingWindow(Periodic):
         traces = np.ascontiguousarray(traces.T)
         traces /= merged
 
-        colour, weight, motion, background, shoulders = np.split(traces, [(len(traces) - 12) // 4 * 3, -12, -6, -3])
+        patches = (len(traces) - _OTHER_ROWS[-1]) // 4
+        colour, weight, others = np.split(traces, [3 * patches, 4 * patches])
+        motion, background, shoulders, nearby, coding = np.split(others, _OTHER_ROWS[:-1])
         weight *= _distance_to_nearest(times, grid) <= _BLIND_SECONDS
-        rgb = colour.reshape(-1, 3, grid.size)
-        return Window(rgb, weight, motion, background, self.rate_hz, capture_hz, shoulders)
+        rgb, nearby = colour.reshape(-1, 3, grid.size), nearby.reshape(-1, 3, grid.size)
+        return Window(rgb, weight, motion, background, self.rate_hz, capture_hz, shoulders, nearby, coding)
 
     def _pack_and_trim(self, start: float) -> None:
         """Turn the new samples into rows, and drop all before `start` but the last."""
@@ -82,7 +97,7 @@ class SlidingWindow(Periodic):
         if self._first_time is None:
             self._first_time = self._times[0]
         if self._samples:
-            fields = [(one.rgb.ravel(), one.weight, one.motion, one.background, one.shoulders) for one in self._samples]
+            fields = [_fields(sample) for sample in self._samples]
             flat = np.concatenate([part for parts in fields for part in parts], dtype=np.float32)
             self._packed.append(flat.reshape(len(fields), -1))
             self._samples = []
@@ -105,10 +120,10 @@ def resample(times: NDArray[np.float64], rows: NDArray[np.float32], grid: NDArra
     return result
 
 
-def _capture_rate(times: NDArray[np.float64]) -> float:
-    """Frames per second, as the mean over the window."""
-    span = times[-1] - times[0] if times.size else 0.0
-    return float((times.size - 1) / span) if span > 0 else 0.0
+def _fields(sample: Sample) -> tuple[Any, ...]:
+    nearby = _NOTHING_NEARBY if sample.nearby is None else sample.nearby.ravel()
+    coding = _CODING_ROWS.get(sample.coding, (0.0, 0.0))
+    return sample.rgb.ravel(), sample.weight, sample.motion, sample.background, sample.shoulders, nearby, coding
 
 
 def _distance_to_nearest(times: NDArray[np.float64], grid: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -58,9 +58,17 @@ def test_a_short_gap_is_bridged_without_weight():
     assert weight[168:].all()
 
 
-def test_a_long_gap_is_named_until_it_has_left_the_window():
-    times = np.delete(frame_times(25), slice(330, 390))
-    assert reasons(windows(times, clock(times)))[9:] == ["window"] * 2 + ["gap"] * 11 + ["window"] * 3
+def test_a_short_loss_costs_only_its_own_samples():
+    times = np.delete(frame_times(25), slice(330, 420))
+    emitted = windows(times, clock(times))
+    assert reasons(emitted)[13:] == ["window"] * 12
+    assert emitted[18].capture_hz == pytest.approx(30)
+    assert (emitted[18].weight[0] == 0).mean() == pytest.approx(0.26, abs=0.01)
+
+
+def test_a_long_gap_is_named_until_most_of_the_window_is_seen_again():
+    times = np.delete(frame_times(30), slice(330, 525))
+    assert reasons(windows(times, clock(times)))[17:] == ["gap"] * 6 + ["window"] * 7
 
 
 def test_the_upstream_reason_passes_on():
