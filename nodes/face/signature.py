@@ -31,6 +31,10 @@ _MIRRORED = (_DIRECTIONS // 2 - np.arange(_DIRECTIONS)) % _DIRECTIONS
 # From log RGB to log brightness and two colour differences, scaled to vary about as much as the edges do.
 _TONES = np.array([[0.3, 0.6, 0.1], [3, -3, 0], [0, -3, 3]], np.float32)
 _COLOUR_SHARE = 0.6
+# Which entries of a description lie in the upper half of the face.
+_UPPER = np.concatenate(
+    [np.tile(np.arange(n * n // 2) < n * n // 4, maps) for n, maps in ((_EDGE_CELLS, _DIRECTIONS), (_COLOUR_CELLS, 3))]
+)
 
 
 class Unwrapped(NamedTuple):
@@ -40,10 +44,12 @@ class Unwrapped(NamedTuple):
     """(SIDE, SIDE): 1 where the face's inner part is turned to the camera, falling to 0."""
 
 
-def signature(frame: Frame, landmarks: Floats) -> Floats:
-    """A unit vector for the face with these (468, 3) landmarks."""
+def signature(face: Unwrapped, upper_only: bool = False) -> Floats:
+    """A unit vector. What is not seen counts as average."""
     mean, projection = _weights()
-    return unit((describe(unwrap(frame, landmarks)) - mean) @ projection)
+    description = describe(face)
+    counts = (description != 0) & (_UPPER if upper_only else True)
+    return unit((description - mean) * counts @ projection)
 
 
 def likeness(first: Floats, second: Floats) -> float:
@@ -51,11 +57,21 @@ def likeness(first: Floats, second: Floats) -> float:
     return float(unit(first) @ unit(second))
 
 
+def likeness_of_halves(first: Unwrapped, second: Unwrapped) -> float:
+    """The likeness of the left, right or upper half, whichever is highest: a hand leaves one of them clear."""
+    scores = [likeness(signature(first, upper_only=True), signature(second, upper_only=True))]
+    for side in (np.arange(SIDE) < SIDE // 2, np.arange(SIDE) >= SIDE // 2):
+        seen = 2 * np.minimum(first.seen, second.seen) * side  # Twice, as it stands for its mirror image too.
+        scores.append(likeness(signature(first._replace(seen=seen)), signature(second._replace(seen=seen))))
+    return max(scores)
+
+
 def unit(vectors: Floats) -> Floats:
     return cast("Floats", vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + np.float32(1e-9)))
 
 
 def unwrap(frame: Frame, landmarks: Floats) -> Unwrapped:
+    """The face with these (468, 3) landmarks."""
     shape = atlas().shape(landmarks)
     lattice, width = lattice_of(shape), pose_of(shape)[2]
     cutout = Cutout(frame, lattice.reshape(-1, 2).T, width / SIDE)

@@ -10,10 +10,10 @@ from rppg_engine.nodes.breathing.shoulders import Shoulders
 from rppg_engine.nodes.face.atlas import AXES, LANDMARKS, atlas, lattice_of, pose_of
 from rppg_engine.nodes.face.detector import Square
 from rppg_engine.nodes.face.flow import ANCHORS, MARGIN, View
-from rppg_engine.nodes.face.identity import STRANGER, Continuity, Identity, Pose
+from rppg_engine.nodes.face.identity import PROFILE_RADIANS, STRANGER, Continuity, Identity, Sighting
 from rppg_engine.nodes.face.mesh import Mesh, bounding_square
 from rppg_engine.nodes.face.payloads import TEXELS, Face
-from rppg_engine.nodes.face.signature import SAME_PERSON, signature
+from rppg_engine.nodes.face.signature import SAME_PERSON
 from rppg_engine.nodes.face.smoothing import Schedule, approach
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.sampling import Floats
@@ -32,11 +32,10 @@ _SLOW_FRAME_SECONDS = 0.06
 _LOST_SECONDS = 5.0
 # How long another face has to hold its place to end a track: after a loss, and after a gradual change.
 _REPLACED_SECONDS, _CHANGED_SECONDS = 0.5, 1.5
+_CUT_SECONDS = 0.15
 # How long flow alone is followed when the mesh finds no face, last seen from the front or from the side.
 _UNCONFIRMED_SECONDS, _UNCONFIRMED_PROFILE_SECONDS = 0.7, 30.0
 _RECHECK_SECONDS = 0.25
-_PROFILE_RADIANS = 0.4
-_WHOLLY_IN_FRAME = 0.9
 _MAX_POSTPONEMENT_SECONDS = 2.0
 
 
@@ -55,23 +54,6 @@ class Sight(NamedTuple):
         return cls(cells, texels, texels * atlas().face_area, in_frame)
 
 
-class Sighting(NamedTuple):
-    """A face as the mesh model has just found it."""
-
-    landmarks: Floats
-    signature: Floats
-    pose: Pose
-    clear: bool
-    """It is wholly in the frame and not in profile, so its signature can speak against it."""
-
-    @classmethod
-    def of(cls, frame: Frame, landmarks: Floats) -> "Sighting":
-        shape = atlas().shape(landmarks)
-        _, _, width, yaw, pitch, _ = pose_of(shape)
-        whole = atlas().visibility(lattice_of(shape), width, frame.size)[1] > _WHOLLY_IN_FRAME
-        return cls(landmarks, signature(frame, landmarks), (yaw, pitch), whole and abs(yaw) < _PROFILE_RADIANS)
-
-
 class Track:
     """Call `follow` with every frame until the track is `over`. While it is `lost`, it has no face to give."""
 
@@ -81,7 +63,7 @@ class Track:
         self._shoulders = Shoulders()
         self._schedule = Schedule(refresh)
         self._settle(frame, time, found.landmarks)
-        self._identity = Identity(found.signature, found.pose, time)
+        self._identity = Identity(found, time)
         self._place = (self._pose[0] / self._pose[2], self._pose[1] / self._pose[2])
         self._seen = time
 
@@ -123,20 +105,23 @@ class Track:
             return None
         self._consulted = time
         landmarks, presence = self._mesh.fit(frame, self.square)
-        return Sighting.of(frame, landmarks) if presence > 0 else None
+        return Sighting.of(frame, landmarks, presence) if presence > 0 else None
 
     def likeness(self, found: Sighting) -> float:
-        return self._identity.likeness(found.signature, found.pose, sudden=True)
+        return self._identity.likeness(found, sudden=True)
 
     def resume(self, frame: Frame, time: float, found: Sighting) -> None:
         self.lost, self._seen = False, time
         self._settle(frame, time, found.landmarks)
-        self._identity.accept(found.signature, found.pose, time)
+        self._identity.accept(found, time)
 
     def give_way(self, found: Sighting, time: float) -> None:
         """End this lost track once a face that is not its own has held its place."""
-        if found.clear or self._identity.knows(found.pose):
-            self.over |= self._identity.doubt(found.signature, time) >= _REPLACED_SECONDS
+        if found.clear or self._identity.knows_pose(found):
+            held = self._identity.doubt(found, time)
+            # A cut puts the other face there at once. A hand takes a moment to come to rest.
+            cut = self._jumped and time - held - self._seen < _CUT_SECONDS
+            self.over = held >= _REPLACED_SECONDS and (cut or not self._identity.seems_covered(found))
 
     def _settle(self, frame: Frame, time: float, landmarks: Floats) -> None:
         """Start from fresh landmarks."""
@@ -148,7 +133,7 @@ class Track:
         self._travel, self._last_travel, self._calm = 0.0, 0.0, False
         self._aim, self._sighted = (math.inf,) * 3, math.inf
         self._look(frame)
-        self._continuity = Continuity(self._texture)
+        self._continuity, self._jumped = Continuity(self._texture), False
 
     def _look(self, frame: Frame) -> None:
         """Take the texture from where the shape now lies."""
@@ -196,28 +181,28 @@ class Track:
         self._place = (self._place[0] + (self._pose[0] - x) / width, self._place[1] + (self._pose[1] - y) / width)
         # Only motion from before this frame excuses a change: a cut looks like motion too.
         upheaval, self._last_travel = self._last_travel + min(error * share, _URGENT_ERROR), travel
-        changed, jumped = self._continuity.check(self._texture, self._sight.weight, upheaval, uncorrected)
-        if with_mesh or changed or jumped:
-            self._consult_mesh(frame, time, changed, jumped)
+        changed, self._jumped = self._continuity.check(self._texture, self._sight.weight, upheaval, uncorrected)
+        if with_mesh or changed or self._jumped:
+            self._consult_mesh(frame, time, changed or self._jumped)
 
-    def _consult_mesh(self, frame: Frame, time: float, changed: bool, jumped: bool) -> None:
+    def _consult_mesh(self, frame: Frame, time: float, changed: bool) -> None:
         self._schedule.restart(time)
         self._travel, self._consulted = 0.0, time
         landmarks, presence = self._mesh(frame, bounding_square((self._shape + self._error)[:, LANDMARKS].T))
         if presence <= 0:
             self._refused = min(self._refused, time)
-            self.lost = jumped or time - self._refused > self._patience
+            self.lost = self._jumped or time - self._refused > self._patience
             return
         self._error, self._refused = atlas().shape(landmarks) - self._shape, math.inf
-        found = Sighting.of(frame, landmarks)
+        found = Sighting.of(frame, landmarks, presence)
         # The mesh loses a face that turns far enough, which flow can still follow.
-        turned = math.hypot(*found.pose) > _PROFILE_RADIANS
+        turned = math.hypot(*found.pose) > PROFILE_RADIANS
         self._patience = _UNCONFIRMED_PROFILE_SECONDS if turned else _UNCONFIRMED_SECONDS
-        alike = self._identity.likeness(found.signature, found.pose, changed)
-        new_pose = not (self._identity.knows(found.pose) or self._identity.doubted or changed)
-        if new_pose or alike >= (SAME_PERSON if jumped else STRANGER):
-            self._identity.accept(found.signature, found.pose, time)
-        elif changed or jumped:
+        alike = self._identity.likeness(found, changed)
+        new_pose = not (self._identity.knows_pose(found) or self._identity.doubted or changed)
+        if new_pose or alike >= (SAME_PERSON if self._jumped else STRANGER):
+            self._identity.accept(found, time)
+        elif changed:
             self.lost = True
         elif found.clear:
-            self.over = self._identity.doubt(found.signature, time) >= _CHANGED_SECONDS
+            self.lost = self._identity.doubt(found, time) >= _CHANGED_SECONDS

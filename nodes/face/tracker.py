@@ -10,13 +10,13 @@ from rppg_engine.engine import Keyed, Node, Shed, Skip, Tick
 from rppg_engine.nodes.face.atlas import atlas
 from rppg_engine.nodes.face.background import Background
 from rppg_engine.nodes.face.detector import Detector, Square
-from rppg_engine.nodes.face.identity import STRANGER
+from rppg_engine.nodes.face.identity import STRANGER, Sighting
 from rppg_engine.nodes.face.mesh import Mesh, bounding_square
 from rppg_engine.nodes.face.payloads import Face
 from rppg_engine.nodes.face.search import DETECTORS, Search
 from rppg_engine.nodes.face.signature import SAME_PERSON
 from rppg_engine.nodes.face.smoothing import Schedule
-from rppg_engine.nodes.face.track import Sighting, Track
+from rppg_engine.nodes.face.track import Track
 from rppg_engine.nodes.video.frame import Frame
 
 _SURVEY_SECONDS = 0.5
@@ -109,9 +109,9 @@ class FaceTracker(Node):
 
     def _resume(self, frame: Frame, time: float, found: Sighting) -> bool:
         """Give a face back to the lost track that it is most like, if it is like one."""
-        lost = [track for track in self._tracks.values() if track.lost and not track.over]
-        owner = max(lost, key=lambda track: track.likeness(found), default=None)
-        if owner is None or owner.likeness(found) < SAME_PERSON:
+        alike = {track: track.likeness(found) for track in self._tracks.values() if track.lost and not track.over}
+        owner = max(alike, key=alike.__getitem__, default=None)
+        if owner is None or alike[owner] < SAME_PERSON:
             return False
         owner.resume(frame, time, found)
         return True
@@ -124,7 +124,7 @@ class FaceTracker(Node):
             if len(self._in_view()) < self.max_faces and self._is_new(face):
                 landmarks, presence = self._mesh.fit(frame, face)
                 if presence > 0 and self._is_new(bounding_square(landmarks)):
-                    self._admit(frame, time, Sighting.of(frame, landmarks))
+                    self._admit(frame, time, Sighting.of(frame, landmarks, presence))
 
     def _admit(self, frame: Frame, time: float, found: Sighting) -> None:
         """Start a track, unless the face is, or may yet turn out to be, one that was lost."""
