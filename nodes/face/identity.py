@@ -112,7 +112,7 @@ class Identity:
 
     def likeness(self, found: Sighting, sudden: bool) -> float:
         """Only after a `sudden` change does the last signature count, or a dissolve would pass step by step."""
-        known = [look.signature for look in self._looks] + [self._last] * sudden
+        known = [look.signature for look in self._looks] + [self._last] * (sudden and not self.doubted)
         whole = float((np.array(known) @ found.signature).max())
         if whole >= SAME_PERSON:
             return whole

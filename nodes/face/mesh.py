@@ -27,7 +27,8 @@ EYE_CORNERS = (33, 263)
 _CROP_PER_FACE = 1.5
 _MAX_PASSES = 8
 _SETTLED = 0.03
-_HOPELESS = -2
+# Logits of presence. Faces seen the right way up, from the front, have 20 to 30.
+_HOPELESS, _CERTAIN = -2, 20
 
 
 class Mesh:
@@ -55,6 +56,14 @@ class Mesh:
             if count and (presence < _HOPELESS or math.dist(previous[:3], guess[:3]) < _SETTLED * guess.side):
                 break
         return landmarks, presence
+
+    def fit_any_way_up(self, frame: Frame, guess: Square) -> tuple[Floats, float]:
+        """The same for a face just detected. Both models can see an upright face in one that is upside down."""
+        best = self.fit(frame, guess)
+        if 0 < best[1] < _CERTAIN:
+            turned = [self.fit(frame, guess._replace(angle=guess.angle + turns * math.pi / 2)) for turns in (1, 2, 3)]
+            best = max(best, *turned, key=lambda fit: fit[1])
+        return best
 
 
 def bounding_square(landmarks: Floats) -> Square:

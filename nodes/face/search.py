@@ -20,6 +20,9 @@ _ALONE_SECONDS, _COMPANY_SECONDS = 0.25, 1.0
 # An area in which nothing has changed waits this many times as long.
 _UNCHANGED_PATIENCE = 4
 _CHANGE_LEVELS = 16
+# Each area is also searched sideways and upside down. These wait so many times as long as the way up that faces had.
+TURNS = np.array([0, 2, 1, 3]) * math.pi / 2
+_TURNED_PATIENCE = 8
 
 
 def search_areas(size: tuple[int, int]) -> list[tuple[Model, Square]]:
@@ -48,7 +51,8 @@ class Search:
         self._scatter = Scatter(frame, columns=64, rows=36)
         self._covers = np.array([self._within(area, 0.5) for _, area in self._areas])
         self._seen = np.zeros(self._covers.shape, np.float32)
-        self._searched = np.full(len(self._areas), -math.inf)
+        self._searched = np.full((len(TURNS), len(self._areas)), -math.inf)
+        self._up = 0
         self._next = -math.inf
 
     def _within(self, square: Square, reach: float) -> np.ndarray:
@@ -61,15 +65,23 @@ class Search:
     def hurry(self, lost: Square) -> None:
         """Search at once where a face was just lost."""
         nearest = np.argmin([math.dist(area[:2], lost[:2]) for _, area in self._areas])
-        self._next = self._searched[_WHOLE] = self._searched[nearest] = -math.inf
+        self._next = self._searched[self._up, _WHOLE] = self._searched[self._up, nearest] = -math.inf
 
     def next_areas(self, frame: Frame, time: float, known: list[Square]) -> list[tuple[Model, Square]]:
-        """What to search now: everything the first time, and then one area or none."""
+        """What to search now: everything the first time, then the whole frame turned if that showed nobody, and
+        from then on one area or none."""
         pause = _COMPANY_SECONDS if known else _ALONE_SECONDS
         self._next = time + pause
+        if known:
+            self._up = int(np.cos(TURNS[:, None] - [face.angle for face in known]).sum(axis=1).argmax())
         brightness = self._scatter.read(frame)[0]
-        chosen = np.flatnonzero(self._searched == -math.inf).tolist()
-        if not chosen:
+        due = self._searched == -math.inf
+        if due.all():
+            self._searched[1:, len(DETECTORS) :], due[1:], self._next = time, False, time
+        elif known and due.any() and not due[self._up].any():
+            self._searched[due] = time
+            return []
+        elif not due.any():
             differs = np.abs(brightness - self._seen) > _CHANGE_LEVELS
             for face in known:
                 differs &= ~self._within(face, 0.9)
@@ -78,8 +90,10 @@ class Search:
                 return []
             urgency = (time - self._searched) * np.where(changed, _UNCHANGED_PATIENCE, 1)
             # Most faces are large enough to be seen in the whole frame.
-            urgency[0] *= len(self._areas) / 2
-            urgency[1] *= 1 if known else len(self._areas) / 4
-            chosen = [int(urgency.argmax())]
-        self._searched[chosen], self._seen[chosen] = time, brightness
-        return [self._areas[index] for index in chosen]
+            urgency[:, 0] *= len(self._areas) / 2
+            urgency[:, 1] *= 1 if known else len(self._areas) / 4
+            urgency[self._up] *= _TURNED_PATIENCE
+            due.flat[urgency.argmax()] = True
+        self._searched[due], self._seen[due[self._up]] = time, brightness
+        chosen = ((*self._areas[index], TURNS[turn]) for turn, index in np.argwhere(due))
+        return [(model, area._replace(angle=float(angle))) for model, area, angle in chosen]

@@ -65,7 +65,7 @@ class Track:
         self._settle(frame, time, found.landmarks)
         self._identity = Identity(found, time)
         self._place = (self._pose[0] / self._pose[2], self._pose[1] / self._pose[2])
-        self._seen = time
+        self._seen, self._roll = time, 0.0
 
     @property
     def square(self) -> Square:
@@ -73,9 +73,11 @@ class Track:
         return Square(x, y, 1.15 * width, roll)
 
     def face(self, background: tuple[float, ...], coding: int) -> Face:
-        _, _, width, *angles = self._pose
+        _, _, width, yaw, pitch, roll = self._pose
+        # Upside down, the roll would otherwise jump between -pi and pi.
+        self._roll += math.remainder(roll - self._roll, math.tau)
         texture = np.concatenate([self._texture, self._sight.texels[None]])
-        motion = (*self._place, math.log(width), *angles)
+        motion = (*self._place, math.log(width), yaw, pitch, self._roll)
         landmarks = self._shape[:, LANDMARKS].T
         heights, looks = self._shoulders.heights, self._identity.signature
         return Face(landmarks, texture, self._sight.in_frame, width, motion, background, heights, looks, coding)

@@ -122,7 +122,7 @@ class FaceTracker(Node):
         faces = [face for model, area in areas for face in self._detectors[model](frame, area)]
         for face in sorted(faces, key=lambda face: -face.side):
             if len(self._in_view()) < self.max_faces and self._is_new(face):
-                landmarks, presence = self._mesh.fit(frame, face)
+                landmarks, presence = self._mesh.fit_any_way_up(frame, face)
                 if presence > 0 and self._is_new(bounding_square(landmarks)):
                     self._admit(frame, time, Sighting.of(frame, landmarks, presence))
 
