@@ -128,8 +128,7 @@ class Output:
             hidden = self.file.with_name(f".{stem}.partial{suffix}")
             hidden.unlink(missing_ok=True)  # Left by a run that was killed.
             return hidden
-        numbers = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
-        names = (self.file.with_name(f"{stem}.partial{number}{suffix}") for number in numbers)
+        names = (partial_name(self.file.with_suffix(suffix), attempt) for attempt in itertools.count(1))
         return next(name for name in names if not os.path.lexists(name))
 
     def _create(self, path: Path, like: Path) -> int:
@@ -190,6 +189,11 @@ def write_file(path: Path, content: bytes | str, *, private: bool = True, keep_e
     """All of a file at once, by the policy. Text is written as UTF-8."""
     with Output(path, private=private, keep_earlier=keep_earlier) as output:
         output.draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def partial_name(path: Path, attempt: int = 1) -> Path:
+    """Where an output that keeps its unfinished drafts has them."""
+    return path.with_suffix(f".partial{f'-{attempt}' if attempt > 1 else ''}{path.suffix}")
 
 
 @contextmanager

@@ -9,35 +9,35 @@ from pathlib import Path
 from rppg_engine.engine import RunError, UsageError
 from rppg_engine.engine.display import progress
 from rppg_engine.engine.errors import without_credentials
+from rppg_engine.engine.files.output import writing
 from rppg_engine.engine.graph.parameters import fresh
 from rppg_engine.engine.graph.wiring import Graph
 from rppg_engine.nodes.sinks.writer import RecordWriter
 from rppg_engine.tools.running.batch.cluster import run_on_cluster
+from rppg_engine.tools.running.batch.folder import ResultsFolder
 from rppg_engine.tools.running.batch.local import run_locally
-from rppg_engine.tools.running.batch.results import Item, claim_folder, plan_items
+from rppg_engine.tools.running.batch.results import Item, plan_items
 from rppg_engine.tools.running.jobs import OUTPUT_NODE, Job, with_output
 
 
 def run_files(job: Job, inputs: Sequence[str], folder: Path, extension: str | None, cluster: str | None) -> None:
     graph = job.load()
     items = _plan(graph, inputs or list(graph.sources.values()), folder, extension)
-    claim_folder(folder, graph, items)
-    pending = [item for item in items if not item.is_finished()]
     failed = 0
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    outcomes = run_on_cluster(job, pending, cluster) if cluster and pending else run_locally(job, pending)
     try:
-        with closing(outcomes):
-            for item, failure in progress(outcomes, "Files", len(pending)):
-                item.settle(succeeded=failure is None)
-                if failure is not None:
-                    failed += 1
-                    cause = failure if item.source in failure else f"{item.source}: {failure}"
-                    print(f"error: {cause}", file=sys.stderr)
+        with ResultsFolder(folder, graph, items) as results:
+            pending = results.pending
+            outcomes = run_on_cluster(job, pending, cluster) if cluster and pending else run_locally(job, pending)
+            with closing(outcomes), writing(folder):
+                for item, failure in progress(outcomes, "Files", len(pending)):
+                    results.settle(item, succeeded=failure is None)
+                    if failure is not None:
+                        failed += 1
+                        cause = failure if item.source in failure else f"{item.source}: {failure}"
+                        print(f"error: {cause}", file=sys.stderr)
     except KeyboardInterrupt:
         raise RunError("stopped; the same command carries on with the files that are not finished") from None
-    except OSError as error:
-        raise RunError(f"cannot write to {folder}: {error.strerror}") from None
     summary = f"{len(pending) - failed} done, {len(items) - len(pending)} finished earlier, {failed} failed"
     if failed:
         raise RunError(summary)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rppg_engine.engine import RunError
+from rppg_engine.engine.files.output import partial_name
 from rppg_engine.engine.runtime.run import Run
 from rppg_engine.nodes.sinks.terminal import Terminal
 from rppg_engine.tools.running.jobs import Job
@@ -11,7 +12,8 @@ from rppg_engine.tools.running.jobs import Job
 
 def run_file(job: Job, source: str, output: Path) -> str | None:
     """Gives the cause of a failure, or None."""
-    output.unlink(missing_ok=True)  # What an earlier attempt left is not worth a copy.
+    for leftover in (output, partial_name(output)):  # What an earlier attempt left is not worth a copy.
+        leftover.unlink(missing_ok=True)
     try:
         graph = job.load(str(output))
         steps = {name: step for name, step in graph.steps.items() if not isinstance(step.node, Terminal)}
