@@ -20,6 +20,7 @@ from rppg_engine.engine import UsageError
 
 MAX_BYTES = 32 * 2**20
 _HEADER_WITHIN_ROWS = 50
+HEADER_WITHIN_CHARACTERS = 100_000
 # The semicolon comes first, so that a table of one column keeps its decimal commas.
 _DELIMITERS = ";,\t|"
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
@@ -58,6 +59,8 @@ class Row:
     def number(self, column: str) -> float:
         text = self.text(column).replace("\N{MINUS SIGN}", "-")
         decimal = self.table.decimal_mark(column)
+        if decimal == "." and _NUMBER.fullmatch(text) and math.isfinite(value := float(text)):
+            return value
         grouping = "," if decimal == "." else "."
         whole, mark, fraction = text.partition(decimal)
         if _GROUPED[grouping].fullmatch(whole):
@@ -135,7 +138,7 @@ def read_table(path: Path, required: Sequence[str | tuple[str, ...]], *, header:
     text = _read_text(path)
     wanted = [(names,) if isinstance(names, str) else names for names in required]
     if header:
-        delimiter, header_line, columns = _find_header(path, text, wanted)
+        delimiter, header_line, columns = find_header(path, text, wanted)
         table = Table(path, delimiter, columns)
     else:
         first = text.lstrip().partition("\n")[0]
@@ -190,12 +193,14 @@ def _split(path: Path, text: str, delimiter: str, strict: bool = True) -> Iterat
         raise TableError(f"{path}, line {line}: {error}; check its quotes") from None
 
 
-def _find_header(path: Path, text: str, wanted: list[tuple[str, ...]]) -> tuple[str, int, dict[str, int]]:
+def find_header(path: Path, text: str, wanted: list[tuple[str, ...]]) -> tuple[str, int, dict[str, int]]:
     """The delimiter, line and columns of the row that holds most of the wanted names and then most cells."""
     rows = [
         (delimiter, line, [column_name(cell) for cell in cells])
         for delimiter in _DELIMITERS
-        for line, cells in islice(_split(path, text[:100_000], delimiter, strict=False), _HEADER_WITHIN_ROWS)
+        for line, cells in islice(
+            _split(path, text[:HEADER_WITHIN_CHARACTERS], delimiter, strict=False), _HEADER_WITHIN_ROWS
+        )
     ]
     if not rows:
         raise TableError(f"{path}: the file is empty")

@@ -18,19 +18,21 @@ def report(
         ),
     ] = None,
 ) -> None:
-    """Draw a run's waveform, spectrogram, rate, quality and pressure range over time."""
-    from rppg_engine.engine import UsageError
+    """Draw a run's vital signs, quality and waveform over time."""
+    from rppg_engine.engine import RunError, UsageError
     from rppg_engine.engine.files.output import Output
-    from rppg_engine.tools.inspect.report.page import is_waveform_file, render
-    from rppg_engine.tools.inspect.report.series import read_series
+    from rppg_engine.tools.inspect.report.page import SUFFIXES, is_waveform_file, render
 
-    series = read_series(results)
+    if not results.is_file():
+        raise RunError(f"{results}: {'a folder; name a file of records' if results.is_dir() else 'no such file'}")
     output = output or results.with_suffix(".html")
+    if output.suffix.lower() not in SUFFIXES:
+        raise UsageError(f"-o {output}: a report is an .html, .png, .svg or .pdf file, or the waveform as .csv")
     if output.exists() and output.samefile(results):
         raise UsageError(f"{output} is the input, so it cannot be the output")
     if output.suffix.lower() == ".csv" and output.is_file() and not is_waveform_file(output):
         raise UsageError(f"{output} holds something other than a waveform; choose another name")
     with Output(output) as file:
-        content, notes = render(series, output)
+        content, notes = render(results, output.suffix.lower())
         file.draft.write_bytes(content)
     print(*notes, f"Wrote {output}", sep="\n", file=sys.stderr)

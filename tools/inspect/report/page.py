@@ -3,7 +3,8 @@
 import base64
 import io
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from html import escape
 from pathlib import Path
 
@@ -11,12 +12,14 @@ import numpy as np
 
 from rppg_engine.engine import UsageError
 from rppg_engine.nodes.sinks.formats import csv_header, csv_line
-from rppg_engine.tools.inspect.report.figure import Face, figure_of, title
-from rppg_engine.tools.inspect.report.series import Series
+from rppg_engine.tools.inspect.report.figure import figure_of, title
+from rppg_engine.tools.inspect.report.reading import read_records
+from rppg_engine.tools.inspect.report.series import Series, Stretch, stretches_of
 
-MAX_FACES = 12
+MAX_STRETCHES = 12
+SUFFIXES = (".html", ".png", ".svg", ".pdf", ".csv")
 NO_WAVEFORM = "These records hold no waveform; `rppg-engine run --waveform` adds it."
-_WAVEFORM_HEADER = csv_header(["source", "face", "label", "t", "pulse"])
+_WAVEFORM_COLUMNS = ("source", "face", "label", "t", "pulse", "stretch", "time")
 _HEAD = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -31,68 +34,84 @@ img { width: 100%; }
 <p>From face video, by rppg-engine, which is not a medical device.</p>"""
 
 
-def render(series: Sequence[Series], path: Path) -> tuple[bytes, list[str]]:
-    """The file's content in the format of its extension, and notes on what it leaves out."""
-    suffix = path.suffix.lower()
+def render(results: Path, suffix: str) -> tuple[bytes, list[str]]:
+    """The report on a file of records in the format of one of `SUFFIXES`, and notes on what it leaves out."""
+    torn: list[int] = []
+    if not (stretches := stretches_of(read_records(results, torn))):
+        raise UsageError(f"{results} holds no records")
+    notes = [f"Left out: {len(torn)} incomplete line(s), the first at line {torn[0]}."] if torn else []
+    has_waveform = any(series.windows for each in stretches for series in each.series.values())
     if suffix == ".csv":
-        return _waveform_csv(series), []
-    faces, notes = _faces(series)
-    if suffix in (".png", ".svg", ".pdf"):
-        return _picture(faces, suffix[1:]), notes
+        if not has_waveform:
+            raise UsageError(NO_WAVEFORM)
+        return b"".join([csv_header(_WAVEFORM_COLUMNS), *_waveform_lines(stretches)]), notes
+    shown, left_out = _choose(stretches)
+    notes += [] if has_waveform else [NO_WAVEFORM]
+    notes += [_left_out_note(shown, left_out)] if left_out else []
     if suffix != ".html":
-        raise UsageError(f"-o {path}: a report is an .html, .png, .svg or .pdf file, or the waveform as .csv")
+        return _picture(shown, suffix[1:]), notes
     parts = [_HEAD, *(f"<p>{escape(note)}</p>" for note in notes)]
-    for face in faces:
-        image = base64.b64encode(_picture([face], "png")).decode()
-        parts += [f"<h2>{escape(title(face))}</h2>", *(f"<p>{escape(_summary(each))}</p>" for each in face)]
+    for stretch in shown:
+        image = base64.b64encode(_picture([stretch], "png")).decode()
+        parts.append(f"<h2>{escape(title(stretch))}</h2>")
+        parts += [f"<p>{escape(_summary(series))}</p>" for series in stretch.series.values()]
         parts.append(f'<img alt="Readings over time" src="data:image/png;base64,{image}">')
+    if undrawn := [each for each in left_out if each.readings]:
+        parts.append("<h2>Not drawn</h2>")
+        parts += [
+            f"<p>{escape(f'{title(each)}. {_summary(one)}')}</p>" for each in undrawn for one in each.series.values()
+        ]
     return "\n".join([*parts, "</html>\n"]).encode(errors="replace"), notes
 
 
-def _faces(series: Sequence[Series]) -> tuple[list[Face], list[str]]:
-    groups: dict[tuple[str, int | None, int], list[Series]] = {}
-    runs: Counter[tuple[str, int | None, str | None]] = Counter()
-    for each in series:
-        runs[each.source, each.face, each.label] += 1
-        groups.setdefault((each.source, each.face, runs[each.source, each.face, each.label]), []).append(each)
-    answered = [face for face in groups.values() if _readings(face)] or list(groups.values())
-    shown = sorted(answered, key=_readings, reverse=True)[:MAX_FACES]
-    notes = [] if any(record.pulse for each in series for record in each.records) else [NO_WAVEFORM]
-    if left_out := len(groups) - len(shown):
-        notes.append(f"Left out: {left_out} stretches without a face or with fewer readings than those shown.")
-    return [face for face in answered if any(face is each for each in shown)], notes
+def _choose(stretches: Sequence[Stretch]) -> tuple[list[Stretch], list[Stretch]]:
+    """Those to draw and the others, in order. Each source gets its best stretch before any gets a second."""
+    answered = [index for index, each in enumerate(stretches) if each.readings] or range(len(stretches))
+    places: Counter[str] = Counter()
+    rank = {}
+    for index in sorted(answered, key=lambda index: -stretches[index].readings):
+        places[stretches[index].source] += 1
+        rank[index] = places[stretches[index].source]
+    chosen = sorted(sorted(rank, key=rank.__getitem__)[:MAX_STRETCHES])
+    return [stretches[index] for index in chosen], [each for index, each in enumerate(stretches) if index not in chosen]
 
 
-def _readings(face: Face) -> int:
-    return sum(record.status == "ok" for series in face for record in series.records)
+def _left_out_note(shown: Sequence[Stretch], left_out: Sequence[Stretch]) -> str:
+    drawn = {each.source for each in shown}
+    over_limit = Counter(each.source for each in left_out if each.readings)
+    silent = dict.fromkeys(each.source for each in left_out if each.source not in drawn | over_limit.keys())
+    counts = [f"{source} ({count} more)" if source in drawn else source for source, count in over_limit.items()]
+    parts = [f"Not drawn, since a report draws {MAX_STRETCHES} faces: {', '.join(counts)}."] if counts else []
+    parts += [f"No readings from: {', '.join(silent)}."] if silent else []
+    text = " ".join(parts) or f"Left out: {len(left_out)} stretch(es) without a reading."
+    return "".join(each if each.isprintable() else "?" for each in text)
 
 
 def _summary(series: Series) -> str:
-    statuses = Counter(record.status.replace("_", " ") for record in series.records)
-    rates = [record.hr_bpm for record in series.records if record.hr_bpm is not None]
-    median = f"Median {np.median(rates):.1f} bpm. " if rates else ""
-    counts = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
+    median = f"Median {np.nanmedian(series.values('hr_bpm')):.1f} bpm. " if series.has("hr_bpm") else ""
+    counts = ", ".join(f"{count} {status.replace('_', ' ')}" for status, count in series.statuses.most_common())
     return f"{f'{series.label}: ' if series.label else ''}{median}Records: {counts}."
 
 
-def _picture(faces: Sequence[Face], kind: str) -> bytes:
+def _picture(stretches: Sequence[Stretch], kind: str) -> bytes:
     content = io.BytesIO()
-    figure_of(faces).savefig(content, format=kind, dpi=110)
+    figure_of(stretches).savefig(content, format=kind, dpi=110)
     return content.getvalue()
 
 
 def is_waveform_file(path: Path) -> bool:
+    start = ",".join(_WAVEFORM_COLUMNS[:5]).encode()
     with path.open("rb") as file:
-        return file.read(len(_WAVEFORM_HEADER)) in (_WAVEFORM_HEADER, b"")
+        return file.read(len(start)) in (start, b"")
 
 
-def _waveform_csv(series: Sequence[Series]) -> bytes:
-    lines = [
-        csv_line([each.source, each.face, each.label, round(time, 4), round(value, 4)])
-        for each in series
-        for time, value in zip(*(part.tolist() for part in each.waveform() or ()), strict=True)
-        if not np.isnan(value)
-    ]
-    if not lines:
-        raise UsageError(NO_WAVEFORM)
-    return b"".join([_WAVEFORM_HEADER, *lines])
+def _waveform_lines(stretches: Sequence[Stretch]) -> Iterator[bytes]:
+    for stretch in stretches:
+        for series in stretch.series.values():
+            if waveform := series.waveform():
+                times, pulse = (part[~np.isnan(waveform[1])] for part in waveform)
+                clock = series.clock_at(times)
+                for index, (t, value) in enumerate(zip(times.round(4).tolist(), pulse.round(4).tolist(), strict=True)):
+                    time = None if clock is None else datetime.fromtimestamp(clock[index], UTC)
+                    stamp = time and time.isoformat(timespec="milliseconds")
+                    yield csv_line([stretch.source, stretch.face, series.label, t, value, stretch.number, stamp])

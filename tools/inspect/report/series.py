@@ -1,71 +1,68 @@
-"""A file of records read back as one time series per face."""
+"""Records sorted into stretches, each of which is one person as far as a file can tell."""
 
-import json
-from collections.abc import Iterator
+from array import array
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from datetime import UTC
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from rppg_engine.engine import RunError, UsageError
-from rppg_engine.nodes.tables import read_table
+from rppg_engine.engine import UsageError
+from rppg_engine.nodes.records.statuses import Status
+from rppg_engine.tools.inspect.report.reading import VITALS, Drawn
 
-MAX_BYTES = 256 * 2**20
 MAX_PULSE_SAMPLES = 20_000_000
+# Between two records of a source, media time and the clock part by more than this only across a restart.
+CLOCK_STEP_SECONDS = 30.0
+_COLUMNS = ("t", "clock", "sbp_low", "sbp_high", "dbp_low", "dbp_high", "quality", *VITALS)
 
-
-class Record(BaseModel):
-    """The fields that a report draws."""
-
-    model_config = ConfigDict(allow_inf_nan=False)
-
-    source: str
-    t: float
-    status: str
-    face: int | None = None
-    label: str | None = None
-    hr_bpm: float | None = None
-    quality: float | None = None
-    sbp_mmhg: float | None = None
-    dbp_mmhg: float | None = None
-    sbp_interval: tuple[float, float] | None = None
-    dbp_interval: tuple[float, float] | None = None
-    pulse: list[float] | None = None
-    pulse_hz: float | None = Field(None, ge=1, le=1000)
+Floats = NDArray[np.float64]
 
 
 @dataclass
 class Series:
-    """One face's records from one node, with time rising."""
+    """The records of one stretch from one record node, with time rising."""
 
-    source: str
-    face: int | None
     label: str | None
-    records: list[Record] = field(default_factory=list)
+    statuses: Counter[str] = field(default_factory=Counter)
+    windows: list[tuple[float, NDArray[np.float32]]] = field(default_factory=list)
+    """The end and the pulse of each `ok` window."""
+    pulse_hz: float | None = None
+    _numbers: "array[float]" = field(default_factory=lambda: array("d"))
 
-    def values(self, name: str) -> NDArray[np.float64]:
-        """NaN where a record has none."""
-        return np.array([getattr(record, name) for record in self.records], dtype=np.float64)
+    def add(self, record: Drawn) -> None:
+        intervals = (*(record.sbp_interval or (None, None)), *(record.dbp_interval or (None, None)))
+        numbers = (record.t, _clock(record), *intervals, record.quality, *(getattr(record, name) for name in VITALS))
+        self._numbers.extend(np.nan if each is None else each for each in numbers)
+        self.statuses[record.status] += 1
+        if record.pulse and record.pulse_hz and record.status == Status.OK:
+            self.windows.append((record.t, np.array(record.pulse, np.float32)))
+            self.pulse_hz = record.pulse_hz
 
-    def intervals(self, name: str) -> NDArray[np.float64]:
-        """(2, records)"""
-        return np.array([getattr(record, name) or (np.nan, np.nan) for record in self.records]).T
+    def values(self, name: str) -> Floats:
+        """NaN where a record has none. `clock` is Unix time, and `sbp_low` and the like are the intervals' ends."""
+        return np.frombuffer(self._numbers)[_COLUMNS.index(name) :: len(_COLUMNS)].copy()
 
-    def waveform(self) -> tuple[NDArray[np.float64], NDArray[np.float64]] | None:
+    def has(self, name: str) -> bool:
+        return not np.isnan(self.values(name)).all()
+
+    def clock_at(self, times: Floats) -> Floats | None:
+        """Unix time at these media times, for a live source."""
+        t, clock = self.values("t"), self.values("clock")
+        return None if np.isnan(clock).any() else times + np.interp(times, t, clock - t)
+
+    def waveform(self) -> tuple[Floats, Floats] | None:
         """Times and the pulse: the `ok` windows added up under Hann tapers, NaN where there was none."""
-        windows = [(each.t, each.pulse) for each in self.records if each.pulse and each.status == "ok"]
-        rate_hz = next((each.pulse_hz for each in self.records if each.pulse_hz), None)
-        if not windows or not rate_hz:
+        if not (rate_hz := self.pulse_hz):
             return None
-        first = min(round(end * rate_hz) - len(pulse) for end, pulse in windows)
-        length = round(windows[-1][0] * rate_hz) - first
+        first = min(round(end * rate_hz) - len(pulse) for end, pulse in self.windows)
+        length = round(self.windows[-1][0] * rate_hz) - first
         if length > MAX_PULSE_SAMPLES:
             raise UsageError(f"a waveform of {length} samples is over the limit of {MAX_PULSE_SAMPLES}; split the file")
         total, weight = np.zeros((2, length))
-        for end, pulse in windows:
+        for end, pulse in self.windows:
             span = slice(round(end * rate_hz) - first - len(pulse), round(end * rate_hz) - first)
             taper = np.hanning(len(pulse) + 2)[1:-1]
             total[span] += taper * pulse
@@ -73,45 +70,69 @@ class Series:
         return (first + np.arange(length)) / rate_hz, total / np.where(weight > 0, weight, np.nan)
 
 
-def read_series(path: Path) -> list[Series]:
-    """Time falling back, as in a file appended to after a restart, starts a new series."""
-    series: list[Series] = []
-    current: dict[tuple[str, int | None, str | None], Series] = {}
-    for line, fields in _csv_rows(path) if path.suffix.lower() == ".csv" else _json_rows(path):
-        try:
-            record = Record.model_validate_json(fields) if isinstance(fields, bytes) else Record.model_validate(fields)
-        except ValidationError as error:
-            first = error.errors()[0]
-            cause = ": ".join([*map(str, first["loc"][:1]), first["msg"]])
-            raise UsageError(f"{path}, line {line}: not a record ({cause})") from None
-        key = (record.source, record.face, record.label)
-        if key not in current or record.t <= current[key].records[-1].t:
-            current[key] = Series(*key)
-            series.append(current[key])
-        current[key].records.append(record)
-    if not series:
-        raise UsageError(f"{path} holds no records")
-    return series
+@dataclass
+class Stretch:
+    """One face number of one source, between restarts. After a restart the number may be somebody else's."""
+
+    source: str
+    face: int | None
+    number: int
+    """Counts the stretches of this source and face, from 1."""
+    series: dict[str | None, Series] = field(default_factory=dict)
+    """By label."""
+
+    @property
+    def readings(self) -> int:
+        return sum(series.statuses[Status.OK] for series in self.series.values())
 
 
-def _json_rows(path: Path) -> Iterator[tuple[int, Any]]:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise UsageError(f"{path}: larger than the limit of {MAX_BYTES // 2**20} MB for a report")
-        with path.open("rb") as file:
-            yield from ((number, line) for number, line in enumerate(file, 1) if line.strip())
-    except OSError as error:
-        raise RunError(f"{path}: {error.strerror}") from None
+@dataclass
+class _Run:
+    """A source since it last started."""
+
+    last: Drawn
+    seen: set[tuple[int | None, str | None]] = field(default_factory=set)
+    """The faces and labels at the last record's time."""
+    stretches: dict[int | None, Stretch] = field(default_factory=dict)
+
+    def ends_before(self, record: Drawn) -> bool:
+        if record.t < self.last.t or (record.t == self.last.t and (record.face, record.label) in self.seen):
+            return True
+        before, now = _clock(self.last), _clock(record)
+        return bool(before and now and abs(now - before - (record.t - self.last.t)) > CLOCK_STEP_SECONDS)
 
 
-def _csv_rows(path: Path) -> Iterator[tuple[int, Any]]:
-    for row in read_table(path, ["source", "t", "status"]):
-        fields: dict[str, Any] = {name: row.get(name) or None for name in ("source", "status", "label")}
-        numbers = ("t", "face", "hr_bpm", "quality", "sbp_mmhg", "dbp_mmhg", "pulse_hz")
-        fields |= {name: row.optional_number(name) for name in numbers}
-        for name in ("sbp_interval", "dbp_interval", "pulse"):
-            try:
-                fields[name] = json.loads(row.get(name) or "null")
-            except (ValueError, RecursionError):
-                raise row.error(f"{name} is not a list such as [110.5, 150.0]") from None
-        yield row.line, fields
+def stretches_of(records: Iterable[Drawn]) -> list[Stretch]:
+    """In order of their first records.
+
+    Face numbers start again when the program does, which shows as a source's time falling back or parting from the
+    clock, and when one camera's nodes are restarted, which shows as a face that had readings warming up again.
+    """
+    stretches: list[Stretch] = []
+    runs: dict[str, _Run] = {}
+    counts: Counter[tuple[str, int | None]] = Counter()
+    for record in records:
+        run = runs.get(record.source)
+        if run is None or run.ends_before(record):
+            run = runs[record.source] = _Run(record)
+        elif record.status == Status.WARMING_UP and (known := run.stretches.get(record.face)):
+            series = known.series.get(record.label)
+            if series and series.statuses[Status.OK]:
+                del run.stretches[record.face]
+        if record.t != run.last.t:
+            run.seen.clear()
+        run.last = record
+        run.seen.add((record.face, record.label))
+        if record.face not in run.stretches:
+            counts[key := (record.source, record.face)] += 1
+            run.stretches[record.face] = Stretch(*key, counts[key])
+            stretches.append(run.stretches[record.face])
+        by_label = run.stretches[record.face].series
+        if record.label not in by_label:
+            by_label[record.label] = Series(record.label)
+        by_label[record.label].add(record)
+    return stretches
+
+
+def _clock(record: Drawn) -> float | None:
+    return record.time.replace(tzinfo=record.time.tzinfo or UTC).timestamp() if record.time else None
