@@ -41,6 +41,7 @@ _HALF_HANDICAP = 0.15
 _STEADY, _UNCHANGED = 0.55, 0.85
 _POSE_STEP = 0.3
 _MEMORY_SECONDS = 30.0
+_CHECK_SECONDS = 1.0
 
 
 class Continuity:
@@ -117,6 +118,10 @@ class Identity:
         if whole >= SAME_PERSON:
             return whole
         return max(whole, likeness_of_halves(found.picture, self._looks[self._nearest(found)].picture) - _HALF_HANDICAP)
+
+    def due(self, time: float) -> bool:
+        """Whether it is worth a look for a gradual change."""
+        return self.doubted or time - self._time >= _CHECK_SECONDS
 
     def knows_pose(self, found: Sighting) -> bool:
         return math.dist(self._looks[self._nearest(found)].pose, found.pose) <= _POSE_STEP

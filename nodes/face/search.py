@@ -15,8 +15,9 @@ _TILE_PIXELS = 640
 _MAX_TILES_ACROSS = 4
 _TILE_OVERLAP = 0.12
 
-# Seconds between searches, with nobody in view and with somebody.
-_ALONE_SECONDS, _COMPANY_SECONDS = 0.25, 1.0
+# Seconds between searches: with nobody in view, with somebody, and once the same people have stayed for a while.
+_ALONE_SECONDS, _COMPANY_SECONDS, _SETTLED_SECONDS = 0.25, 1.0, 2.0
+_SETTLING_SECONDS = 10.0
 # An area in which nothing has changed waits this many times as long.
 _UNCHANGED_PATIENCE = 4
 _CHANGE_LEVELS = 16
@@ -53,6 +54,7 @@ class Search:
         self._seen = np.zeros(self._covers.shape, np.float32)
         self._searched = np.full((len(TURNS), len(self._areas)), -math.inf)
         self._up = 0
+        self._company = (0, -math.inf)
         self._next = -math.inf
 
     def _within(self, square: Square, reach: float) -> np.ndarray:
@@ -70,7 +72,10 @@ class Search:
     def next_areas(self, frame: Frame, time: float, known: list[Square]) -> list[tuple[Model, Square]]:
         """What to search now: everything the first time, then the whole frame turned if that showed nobody, and
         from then on one area or none."""
-        pause = _COMPANY_SECONDS if known else _ALONE_SECONDS
+        if len(known) != self._company[0]:
+            self._company = (len(known), time)
+        settled = time - self._company[1] > _SETTLING_SECONDS
+        pause = (_SETTLED_SECONDS if settled else _COMPANY_SECONDS) if known else _ALONE_SECONDS
         self._next = time + pause
         if known:
             self._up = int(np.cos(TURNS[:, None] - [face.angle for face in known]).sum(axis=1).argmax())
@@ -84,9 +89,11 @@ class Search:
         elif not due.any():
             differs = np.abs(brightness - self._seen) > _CHANGE_LEVELS
             for face in known:
-                differs &= ~self._within(face, 0.9)
+                down = np.array([-math.sin(face.angle), math.cos(face.angle)])
+                body = Square(*(face[:2] + 1.9 * face.side * down), face.side)
+                differs &= ~(self._within(face, 0.9) | self._within(body, 1.5))
             changed = (differs & self._covers).any(axis=1)
-            if not changed.any() and time - self._searched.max() < pause * _UNCHANGED_PATIENCE:
+            if not changed.any() and time - self._searched.max() < min(pause, _COMPANY_SECONDS) * _UNCHANGED_PATIENCE:
                 return []
             urgency = (time - self._searched) * np.where(changed, _UNCHANGED_PATIENCE, 1)
             # Most faces are large enough to be seen in the whole frame.

@@ -1,6 +1,7 @@
 """One face over time: optical flow moves it, and the mesh model corrects it now and then."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 import cv2
@@ -16,7 +17,7 @@ from rppg_engine.nodes.face.payloads import TEXELS, Face
 from rppg_engine.nodes.face.signature import SAME_PERSON
 from rppg_engine.nodes.face.smoothing import Schedule, approach
 from rppg_engine.nodes.video.frame import Frame
-from rppg_engine.nodes.video.sampling import Floats
+from rppg_engine.nodes.video.sampling import Floats, to_stored
 
 # Distances are in face widths.
 _TRAVEL_PER_MESH = 0.25
@@ -99,7 +100,16 @@ class Track:
             self._align(frame, time, with_mesh)
         if not self.lost:
             self._seen = time
-            self._shoulders.follow(frame, time, *self._pose[:3])
+            self._follow_shoulders(frame, time)
+
+    def _follow_shoulders(self, frame: Frame, time: float) -> None:
+        """They lie below the face, whichever way up that is."""
+        x, y, width, _, _, roll = self._pose
+        if turns := round(roll / (math.pi / 2)):
+            stored = to_stored(frame) @ [x, y, 1]
+            frame = replace(frame, quarter_turns=(frame.quarter_turns + turns) % 4)
+            x, y = cv2.invertAffineTransform(to_stored(frame)) @ [*stored, 1]
+        self._shoulders.follow(frame, time, x, y, width)
 
     def look_again(self, frame: Frame, time: float) -> Sighting | None:
         """The face, if any, where this lost one was: on each frame at first, and then a few times a second."""
@@ -195,11 +205,15 @@ class Track:
             self._refused = min(self._refused, time)
             self.lost = self._jumped or time - self._refused > self._patience
             return
-        self._error, self._refused = atlas().shape(landmarks) - self._shape, math.inf
-        found = Sighting.of(frame, landmarks, presence)
+        shape = atlas().shape(landmarks)
+        self._error, self._refused = shape - self._shape, math.inf
         # The mesh loses a face that turns far enough, which flow can still follow.
-        turned = math.hypot(*found.pose) > PROFILE_RADIANS
+        turned = math.hypot(*pose_of(shape)[3:5]) > PROFILE_RADIANS
         self._patience = _UNCONFIRMED_PROFILE_SECONDS if turned else _UNCONFIRMED_SECONDS
+        if changed or self._identity.due(time):
+            self._check_identity(Sighting.of(frame, landmarks, presence), time, changed)
+
+    def _check_identity(self, found: Sighting, time: float, changed: bool) -> None:
         alike = self._identity.likeness(found, changed)
         new_pose = not (self._identity.knows_pose(found) or self._identity.doubted or changed)
         if new_pose or alike >= (SAME_PERSON if self._jumped else STRANGER):
