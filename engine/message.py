@@ -1,7 +1,7 @@
 """What travels on an edge: a tick, and a payload, a skip or one of those per key."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 T = TypeVar("T")
@@ -31,6 +31,8 @@ class Skip:
     """Stands in for a payload when a node has nothing to say, so that a join never stalls."""
 
     reason: str
+    about: Payload | None = field(default=None, compare=False)
+    """What is known all the same, such as where the subject is. It travels on with the skip."""
 
 
 class Keyed(dict[int, T]):

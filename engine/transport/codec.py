@@ -51,7 +51,7 @@ def encode(message: Message, lent: list[Any] | None = None) -> list[Any]:
         if isinstance(value, Payload):
             return {_TAG: type(value).__name__, **vars(value)}
         if isinstance(value, Skip):
-            return {_TAG: "skip", "reason": value.reason}
+            return {_TAG: "skip", "reason": value.reason, "about": value.about}
         if isinstance(value, End):
             return {_TAG: "end", "complete": value.complete}
         if isinstance(value, np.generic):

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rppg_engine.engine import Payload
+from rppg_engine.nodes.signal.payloads import Place
 
 TEXELS = 32
 """The side of a texture. It spans the face from ear to ear, and from the mesh's top edge to the chin."""
@@ -32,6 +33,7 @@ class Face(Payload):
     `signature.likeness` reaches `SAME_PERSON`."""
     coding: int = 0
     """That of the frame."""
+    place: Place | None = None
 
     @property
     def rgb(self) -> NDArray[np.float32]:

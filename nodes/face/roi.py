@@ -44,9 +44,9 @@ class FaceRoi(Node):
 
     def process(self, face: Face, skin: Skin, tick: Tick) -> Sample | Skip:
         if face.width < self.min_width:
-            return Skip("face_too_small")
+            return Skip("face_too_small", face.place)
         if face.in_frame < _MIN_IN_FRAME:
-            return Skip("out_of_frame")
+            return Skip("out_of_frame", face.place)
         then, old_texture, old_levels = self._previous or (tick.time, face.rgb, None)
         # A trace of weight everywhere keeps an empty patch's colour defined.
         weights = np.maximum(skin.mask * face.visible, _FLOOR, out=self._layers[6])
@@ -54,7 +54,7 @@ class FaceRoi(Node):
         np.multiply(old_texture, weights, out=self._layers[3:6])
         sums = ((self._rows @ self._layers).reshape(-1, TEXELS) @ self._columns).reshape(7, -1)
         if sums[6].max() < _MIN_SKIN:
-            return Skip("no_skin")
+            return Skip("no_skin", face.place)
         both = sums[:6] / sums[6]
         patches = both.shape[1]
         nearby = _NOTHING_NEARBY if skin.nearby is None else skin.nearby
@@ -67,4 +67,6 @@ class FaceRoi(Node):
         self._previous = (tick.time, face.rgb, levels)
         others = np.array(face.motion + face.background, np.float32)
         rgb, weight = np.abs(levels.T - 1), np.abs(sums[6] - _FLOOR)
-        return Sample(rgb[:patches], weight, others[:6], others[6:], face.shoulders, rgb[patches:], face.coding)
+        return Sample(
+            rgb[:patches], weight, others[:6], others[6:], face.shoulders, rgb[patches:], face.coding, place=face.place
+        )

@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 import cv2
 import numpy as np
 
+from rppg_engine.engine import Skip
 from rppg_engine.nodes.breathing.shoulders import Shoulders
 from rppg_engine.nodes.face.atlas import AXES, LANDMARKS, atlas, lattice_of, pose_of
 from rppg_engine.nodes.face.detector import Square
@@ -16,6 +17,9 @@ from rppg_engine.nodes.face.mesh import Mesh, bounding_square
 from rppg_engine.nodes.face.payloads import TEXELS, Face
 from rppg_engine.nodes.face.signature import SAME_PERSON
 from rppg_engine.nodes.face.smoothing import Schedule, approach
+from rppg_engine.nodes.face.zones import Zones
+from rppg_engine.nodes.records.statuses import Status
+from rppg_engine.nodes.signal.payloads import Place
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.sampling import Floats, to_stored
 
@@ -58,30 +62,35 @@ class Sight(NamedTuple):
 class Track:
     """Call `follow` with every frame until the track is `over`. While it is `lost`, it has no face to give."""
 
-    def __init__(self, frame: Frame, time: float, found: Sighting, mesh: Mesh, refresh: float) -> None:
+    def __init__(self, frame: Frame, time: float, found: Sighting, mesh: Mesh, refresh: float, zones: Zones) -> None:
         self.lost = self.over = False
-        self._mesh = mesh
+        self.place = Place(None)
+        self._mesh, self._zones = mesh, zones
         self._shoulders = Shoulders()
         self._schedule = Schedule(refresh)
         self._settle(frame, time, found.landmarks)
         self._identity = Identity(found, time)
-        self._place = (self._pose[0] / self._pose[2], self._pose[1] / self._pose[2])
+        self._position = (self._pose[0] / self._pose[2], self._pose[1] / self._pose[2])
         self._seen, self._roll = time, 0.0
+        self._turns = round(self._pose[5] / (math.pi / 2))
 
     @property
     def square(self) -> Square:
         x, y, width, _, _, roll = self._pose
         return Square(x, y, 1.15 * width, roll)
 
-    def face(self, background: tuple[float, ...], coding: int) -> Face:
+    def face(self, background: tuple[float, ...], coding: int) -> Face | Skip:
+        if self.lost:
+            return Skip(Status.FACE_LOST, Place(None, self.place.zone))
         _, _, width, yaw, pitch, roll = self._pose
         # Upside down, the roll would otherwise jump between -pi and pi.
         self._roll += math.remainder(roll - self._roll, math.tau)
         texture = np.concatenate([self._texture, self._sight.texels[None]])
-        motion = (*self._place, math.log(width), yaw, pitch, self._roll)
+        motion = (*self._position, math.log(width), yaw, pitch, self._roll)
         landmarks = self._shape[:, LANDMARKS].T
         heights, looks = self._shoulders.heights, self._identity.signature
-        return Face(landmarks, texture, self._sight.in_frame, width, motion, background, heights, looks, coding)
+        in_frame = self._sight.in_frame
+        return Face(landmarks, texture, in_frame, width, motion, background, heights, looks, coding, self.place)
 
     def wants_mesh(self, time: float) -> bool:
         in_doubt = self._refused < math.inf or self._identity.doubted
@@ -103,11 +112,11 @@ class Track:
             self._follow_shoulders(frame, time)
 
     def _follow_shoulders(self, frame: Frame, time: float) -> None:
-        """They lie below the face, whichever way up that is."""
-        x, y, width, _, _, roll = self._pose
-        if turns := round(roll / (math.pi / 2)):
+        """They lie below the face, whichever way up that was found."""
+        x, y, width = self._pose[:3]
+        if self._turns:
             stored = to_stored(frame) @ [x, y, 1]
-            frame = replace(frame, quarter_turns=(frame.quarter_turns + turns) % 4)
+            frame = replace(frame, quarter_turns=(frame.quarter_turns + self._turns) % 4)
             x, y = cv2.invertAffineTransform(to_stored(frame)) @ [*stored, 1]
         self._shoulders.follow(frame, time, x, y, width)
 
@@ -155,6 +164,7 @@ class Track:
             self._aim, self._view = self._pose[:3], View(frame, lattice, width)
         if self._sighted > _VISIBILITY_TRAVEL:
             self._sighted, self._sight = 0.0, Sight.of(frame, lattice, width)
+            self.place = self._zones.place(self._shape[:, LANDMARKS].T, self.square, self.place.zone)
         self._places = self._view.places(lattice)
         self._texture = self._view.texture(self._places)
 
@@ -190,7 +200,10 @@ class Track:
         self._error -= step
         self._sighted += travel + error * share
         self._look(frame)
-        self._place = (self._place[0] + (self._pose[0] - x) / width, self._place[1] + (self._pose[1] - y) / width)
+        self._position = (
+            self._position[0] + (self._pose[0] - x) / width,
+            self._position[1] + (self._pose[1] - y) / width,
+        )
         # Only motion from before this frame excuses a change: a cut looks like motion too.
         upheaval, self._last_travel = self._last_travel + min(error * share, _URGENT_ERROR), travel
         changed, self._jumped = self._continuity.check(self._texture, self._sight.weight, upheaval, uncorrected)

@@ -17,6 +17,7 @@ from rppg_engine.nodes.face.search import DETECTORS, Search
 from rppg_engine.nodes.face.signature import SAME_PERSON
 from rppg_engine.nodes.face.smoothing import Schedule
 from rppg_engine.nodes.face.track import Track
+from rppg_engine.nodes.face.zones import MAX_ZONES, Zone, Zones
 from rppg_engine.nodes.video.frame import Frame
 
 _SURVEY_SECONDS = 0.5
@@ -37,6 +38,10 @@ class FaceTracker(Node):
     """How many faces to follow at once, at most 16. Of faces found together, the largest come first."""
     refresh: Annotated[float, Field(ge=0, le=2)] = 1.2
     """Mean seconds between runs of the mesh model on a calm face, at most 2. With 0 it runs on every frame."""
+    zones: Annotated[tuple[Zone, ...], Field(max_length=MAX_ZONES)] = ()
+    """Areas of the picture, each with a `name`, and `x`, `y`, `width` and `height` as shares of the upright frame.
+    Only faces in a zone are read, and their records carry its name. No face is read in one with `ignore: true`; with
+    only such zones, all others are. `source` ties a zone to one source."""
 
     def open(self) -> None:
         self._mesh = Mesh()
@@ -48,7 +53,8 @@ class FaceTracker(Node):
     def reset(self) -> None:
         self._format: tuple[object, ...] = ()
 
-    def _start(self, frame: Frame) -> None:
+    def _start(self, frame: Frame, source: str) -> None:
+        self._zones = Zones(self.zones, source, frame.size)
         self._tracks: dict[int, Track] = {}
         self._background = Background(frame)
         self._survey = Schedule(_SURVEY_SECONDS)
@@ -59,7 +65,7 @@ class FaceTracker(Node):
         form = (frame.layout, frame.width, frame.height, frame.quarter_turns, frame.matrix, frame.full_range)
         if form != self._format:
             self._format = form
-            self._start(frame)
+            self._start(frame, tick.source)
         before = list(self._tracks)
         self._follow(frame, tick)
         if len(self._in_view()) < self.max_faces and self._search.due(tick.time):
@@ -73,11 +79,7 @@ class FaceTracker(Node):
         if survey:
             self._survey.restart(tick.time)
         light = tuple(self._background.colour(frame, self._squares() if survey else None).tolist())
-        faces = {
-            number: Skip("face_lost") if track.lost else track.face(light, frame.coding)
-            for number, track in self._tracks.items()
-        }
-        return Keyed(faces)
+        return Keyed({number: track.face(light, frame.coding) for number, track in self._tracks.items()})
 
     def _squares(self) -> list[Square]:
         return [track.square for track in self._tracks.values()]
@@ -90,6 +92,7 @@ class FaceTracker(Node):
         for track in self._tracks.values():
             wanted = not track.lost and track.wants_mesh(time)
             track.follow(frame, time, wanted and not (track.can_wait(time) and self.sheds(Shed.MODEL_REFRESH, tick)))
+            track.lost |= not self._zones.allow(track.square, track.place.zone)
         for first, second in itertools.combinations(self._in_view(), 2):
             if _coincide(first.square, second.square):
                 first.lost = second.lost = True
@@ -103,8 +106,12 @@ class FaceTracker(Node):
                 del self._tracks[number]
 
     def _look_for(self, track: Track, frame: Frame, time: float) -> None:
-        found = track.look_again(frame, time) if self._is_new(track.square, _MEETING) else None
-        if found and self._is_new(bounding_square(found.landmarks), _MEETING) and not self._resume(frame, time, found):
+        found = track.look_again(frame, time) if self._is_wanted(track.square, _MEETING) else None
+        if (
+            found
+            and self._is_wanted(bounding_square(found.landmarks), _MEETING)
+            and not self._resume(frame, time, found)
+        ):
             track.give_way(found, time)
 
     def _resume(self, frame: Frame, time: float, found: Sighting) -> bool:
@@ -121,9 +128,9 @@ class FaceTracker(Node):
         areas = self._search.next_areas(frame, time, [track.square for track in self._in_view()])
         faces = [face for model, area in areas for face in self._detectors[model](frame, area)]
         for face in sorted(faces, key=lambda face: -face.side):
-            if len(self._in_view()) < self.max_faces and self._is_new(face):
+            if len(self._in_view()) < self.max_faces and self._is_wanted(face):
                 landmarks, presence = self._mesh.fit_any_way_up(frame, face)
-                if presence > 0 and self._is_new(bounding_square(landmarks)):
+                if presence > 0 and self._is_wanted(bounding_square(landmarks)):
                     self._admit(frame, time, Sighting.of(frame, landmarks, presence))
 
     def _admit(self, frame: Frame, time: float, found: Sighting) -> None:
@@ -139,10 +146,11 @@ class FaceTracker(Node):
             return
         if len(self._tracks) >= self.max_faces:
             del self._tracks[min(lost)]
-        self._tracks[next(self._numbers)] = Track(frame, time, found, self._mesh, self.refresh)
+        self._tracks[next(self._numbers)] = Track(frame, time, found, self._mesh, self.refresh, self._zones)
 
-    def _is_new(self, face: Square, reach: float = _OVERLAPPING) -> bool:
-        return not any(_coincide(face, track.square, reach) for track in self._in_view())
+    def _is_wanted(self, face: Square, reach: float = _OVERLAPPING) -> bool:
+        """Whether `face` is to be read, and is not being read already."""
+        return self._zones.allow(face) and not any(_coincide(face, track.square, reach) for track in self._in_view())
 
 
 def _coincide(first: Square, second: Square, reach: float = _MEETING) -> bool:

@@ -48,7 +48,7 @@ class HeartRateEstimator(Node):
             self.reset()
         elapsed, self._time = min(tick.time - self._time, 60.0), tick.time
         rgb, weight, motion, background = map(to_host, (window.rgb, window.weight, window.motion, window.background))
-        window = Window(rgb, weight, motion, background, window.rate_hz, window.capture_hz)
+        window = Window(rgb, weight, motion, background, window.rate_hz, window.capture_hz, place=window.place)
         traces = _traces(pulse, window)
         if not self._warned and not np.isfinite(traces).all():
             self._warned = True
@@ -71,7 +71,8 @@ class HeartRateEstimator(Node):
             status = "ok" if quality >= self.min_quality else "low_quality"
         if quality >= _SURE and own_odds > 0:
             self._lock.renew(bpm, tick.time)
-        return HeartRate(bpm if status == "ok" else None, status, quality, bpm, fusion.waveform, window.rate_hz)
+        shown = bpm if status == "ok" else None
+        return HeartRate(shown, status, quality, bpm, fusion.waveform, window.rate_hz, place=window.place)
 
 
 def _traces(pulse: Pulse, window: Window) -> NDArray[np.float32]:

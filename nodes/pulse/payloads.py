@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rppg_engine.engine import Payload
-from rppg_engine.nodes.signal.payloads import Array
+from rppg_engine.nodes.signal.payloads import Array, Place
 
 
 class Pulse(Payload):
@@ -28,6 +28,8 @@ class HeartRate(Payload):
     waveform: NDArray[np.float32]
     """(samples,): the fused pulse, blood volume up, ending one sample before the tick's time."""
     rate_hz: float
+    place: Place | None = None
+    """That of the window."""
 
 
 class Variability(Payload):

@@ -9,6 +9,7 @@ from rppg_engine.nodes.pulse.payloads import HeartRate, Variability
 from rppg_engine.nodes.records.fields import Record, as_row, blank
 from rppg_engine.nodes.records.payloads import Records
 from rppg_engine.nodes.records.statuses import Status
+from rppg_engine.nodes.signal.payloads import Place
 
 
 class RecordBuilder(Node):
@@ -40,7 +41,7 @@ class RecordBuilder(Node):
             row = Record(source=tick.source, face=None if key == NO_KEY else key, t=tick.time)
             if self.label is not None:
                 row["label"] = self.label
-            row |= _rate_fields(rate)
+            row |= _rate_fields(rate) | _place_fields(rate)
             withheld = None if row["status"] == Status.OK else Skip(row["status"])
             if pressure is not None:
                 row |= _pressure_fields(withheld or _for_key(pressure, key))
@@ -72,6 +73,13 @@ def _rate_fields(rate: HeartRate | Skip) -> Record:
             raise RunError('a node before it returned Skip("ok"); a skip has to say why there is no value')
         return Record(status=rate.reason, hr_bpm=None, quality=0.0)
     return Record(status=rate.status, hr_bpm=rate.bpm if rate.status == Status.OK else None, quality=rate.quality)
+
+
+def _place_fields(rate: HeartRate | Skip) -> Record:
+    place = rate.about if isinstance(rate, Skip) else rate.place
+    if not isinstance(place, Place):
+        return blank("place")
+    return Record(face_box=None if place.box is None else list(place.box), zone=place.zone)
 
 
 def _pressure_fields(pressure: Pressure | Skip) -> Record:

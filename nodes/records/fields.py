@@ -94,6 +94,12 @@ class Record(TypedDict, total=False):
     sdnn_ms: Annotated[float | None, Field("The deviation of the intervals in that stretch", "variability", 1)]
     beat_times: Annotated[list[float] | None, Field("Its beats, in media time", "variability", 3)]
 
+    face_box: Annotated[
+        list[float] | None,
+        Field("`[x, y, width, height]` as shares of the upright frame; null with no face in view", "place", 3),
+    ]
+    zone: Annotated[str | None, Field("The name of the [zone](faces.md#zones) that the face is in, or null", "place")]
+
     pulse: Annotated[
         list[float] | None,
         Field("With `--waveform`: the window's pulse, blood volume up, scaled to unit deviation", "waveform"),

@@ -7,6 +7,14 @@ from rppg_engine.engine import Payload
 from rppg_engine.nodes.signal.arrays import Array as Array
 
 
+class Place(Payload):
+    """Where a face is. The skips that stand in for its values hold it too, as `about`."""
+
+    box: tuple[float, float, float, float] | None
+    """Left, top, width and height, as shares of the upright frame. None while the face is lost."""
+    zone: str | None = None
+
+
 class Sample(Payload):
     """One frame of one region, reduced to a few numbers."""
 
@@ -25,6 +33,7 @@ class Sample(Payload):
     A lamp that lights only the head shows there, and a pulse hardly does."""
     coding: int = 0
     """That of the frame: see `Frame.coding`."""
+    place: Place | None = None
 
 
 class Window(Payload):
@@ -48,3 +57,5 @@ class Window(Payload):
     """(4, 3, samples). Zeros where it is not known."""
     coding: Array | None = None
     """(2, samples): 1 at a keyframe, and 1 at a bidirectional frame."""
+    place: Place | None = None
+    """That of the last sample."""

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from rppg_engine.engine import Periodic, Skip, Tick
-from rppg_engine.nodes.signal.payloads import Sample, Window
+from rppg_engine.nodes.signal.payloads import Place, Sample, Window
 from rppg_engine.nodes.video.frame import BIDIRECTIONAL, INTRA
 
 _EDGE_SECONDS = 0.3  # how much of a window may be missing at its start or end
@@ -46,12 +46,13 @@ class SlidingWindow(Periodic):
         self._packed: list[NDArray[np.float32]] = []
         self._first_time: float | None = None
         self._skip: Skip | None = None
+        self._place: Place | None = None
 
     def process(self, sample: Sample | Skip, tick: Tick) -> None:
         if isinstance(sample, Skip):
             self._skip = sample
             return
-        self._skip = None
+        self._skip, self._place = None, sample.place
         self._times.append(tick.time)
         self._samples.append(sample)
 
@@ -59,19 +60,19 @@ class SlidingWindow(Periodic):
         start = time - self.seconds
         self._pack_and_trim(start)
         if not self._times or time - self._times[-1] > _EDGE_SECONDS:
-            return self._skip or Skip("gap")
+            return self._skip or Skip("gap", self._place)
         if self._first_time is None or self._first_time > start + _EDGE_SECONDS:
-            return Skip("warming_up")
+            return Skip("warming_up", self._place)
         times = np.array(self._times)
         grid = start + np.arange(round(self.seconds * self.rate_hz)) / self.rate_hz
         if times.size < 2 or np.diff(np.clip(times, start, time)).max() > self.max_gap:
-            return Skip("gap")
+            return Skip("gap", self._place)
 
         intervals = np.diff(times[times >= start - 1e-6])
         usual = intervals[intervals <= _LOSS_SECONDS]
         waits = np.diff(np.clip(times, start, time))
         if waits[waits > _LOSS_SECONDS].sum() > (1 - _LEAST_SEEN) * self.seconds:
-            return Skip("gap")
+            return Skip("gap", self._place)
 
         capture_hz = float(usual.size / usual.sum()) if usual.any() else 0.0
         # Frames that come faster than the grid are averaged: picking among them would keep all of their noise.
@@ -88,7 +89,9 @@ class SlidingWindow(Periodic):
         motion, background, shoulders, nearby, coding = np.split(others, _OTHER_ROWS[:-1])
         weight *= _distance_to_nearest(times, grid) <= _BLIND_SECONDS
         rgb, nearby = colour.reshape(-1, 3, grid.size), nearby.reshape(-1, 3, grid.size)
-        return Window(rgb, weight, motion, background, self.rate_hz, capture_hz, shoulders, nearby, coding)
+        return Window(
+            rgb, weight, motion, background, self.rate_hz, capture_hz, shoulders, nearby, coding, place=self._place
+        )
 
     def _pack_and_trim(self, start: float) -> None:
         """Turn the new samples into rows, and drop all before `start` but the last."""

@@ -1,4 +1,4 @@
-"""The messages by which Home Assistant's MQTT discovery turns each source into a device with sensors."""
+"""The messages by which Home Assistant's MQTT discovery turns each source and zone into a device with sensors."""
 
 import hashlib
 import math
@@ -20,6 +20,8 @@ def _sensor(field: Field) -> dict[str, Any]:
 
 
 _SENSORS = {name: _sensor(field) for name, field in FIELDS.items() if field.title}
+# Attributes that tell whose reading a sensor shows.
+_WHOSE = {name: name for name in ("face", "zone", "face_box")}
 
 
 def discovery_messages(
@@ -40,8 +42,13 @@ def discovery_messages(
             "availability_mode": "all",
             "expire_after": math.ceil(stale_seconds),
         }
-        if field.endswith("_mmhg"):
-            attributes = f"{{'interval_90': value_json.{field[:3]}_interval, 'basis': value_json.bp_basis}}"
+        if is_vital:
+            attributes = _WHOSE | (_of_pressure(field) if field.endswith("_mmhg") else {})
+            pairs = ", ".join(f"'{name}': value_json.{key}" for name, key in attributes.items() if key in fields)
             config["json_attributes_topic"] = config["state_topic"]
-            config["json_attributes_template"] = f"{{{{ {attributes} | tojson }}}}"
+            config["json_attributes_template"] = f"{{{{ {{{pairs}}} | tojson }}}}"
         yield f"sensor/{device}/{field}/config", config
+
+
+def _of_pressure(field: str) -> dict[str, str]:
+    return {"interval_90": f"{field[:3]}_interval", "basis": "bp_basis"}

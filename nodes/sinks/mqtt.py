@@ -6,6 +6,7 @@ import ssl
 import sys
 import threading
 import time
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,6 +20,7 @@ from pydantic import Field, SecretStr
 from rppg_engine.engine import RunError, Sink, Tick
 from rppg_engine.nodes.records.payloads import Records
 from rppg_engine.nodes.sinks.addresses import is_loopback
+from rppg_engine.nodes.sinks.devices import Devices
 from rppg_engine.nodes.sinks.home_assistant import discovery_messages
 
 log = logging.getLogger(__name__)
@@ -28,7 +30,7 @@ _KEEPALIVE_SECONDS = 10
 
 
 class Mqtt(Sink):
-    """Publishes records to an MQTT broker, and announces each source to Home Assistant.
+    """Publishes records to an MQTT broker, and announces each source and zone to Home Assistant.
 
     Readings are neither retained nor queued: what is measured while the broker is away is lost and counted, so that
     an old reading never passes for a new one. The broker is retried for ever, and never stops the run.
@@ -68,6 +70,7 @@ class Mqtt(Sink):
         self._port = self.port or (8883 if tls else 1883)
         self._status_topic = f"{self.topic}/status"
         self._announced: set[str] = set()
+        self._devices: dict[str, Devices] = defaultdict(Devices)
         self._fresh_until: dict[str, float] = {}
         self._lock = threading.Lock()
         self._closing, self._answered = threading.Event(), threading.Event()
@@ -91,15 +94,17 @@ class Mqtt(Sink):
         self._answered.wait(1.0)
 
     def process(self, tick: Tick, records: Records) -> None:
-        # Percent-escapes keep "/", "+" and "#" in a name from acting as topic syntax.
-        topic = f"{self.topic}/{quote(tick.source, safe='', errors='replace')}"
+        topic = f"{self.topic}/{_level(tick.source)}"
         for row in records.rows:
             self._publish(f"{topic}/records", json.dumps(row))
         if not records.rows:
             return
-        # The face that has been in view the longest stands for the source.
-        state = records.rows[0]
-        self._announce(tick.source, topic, state)
+        for zone, state in self._devices[tick.source].states(records.rows, tick.time).items():
+            name = tick.source if zone is None else f"{tick.source} {zone}"
+            self._publish_state(name, topic if zone is None else f"{topic}/zones/{_level(zone)}", state)
+
+    def _publish_state(self, device: str, topic: str, state: dict[str, Any]) -> None:
+        self._announce(device, topic, state)
         with self._lock:
             self._publish(f"{topic}/state", json.dumps(state))
             self._publish(f"{topic}/availability", "online" if state.get("status") == "ok" else "offline")
@@ -176,3 +181,8 @@ class Mqtt(Sink):
             log.warning("MQTT broker %s:%d: %s; retrying", self.host, self._port, problem, extra={"event": "broker"})
         self._problem = problem
         self._answered.set()
+
+
+def _level(name: str) -> str:
+    """Percent-escapes keep "/", "+" and "#" in a name from acting as topic syntax."""
+    return quote(name, safe="", errors="replace")

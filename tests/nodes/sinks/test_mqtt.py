@@ -141,3 +141,24 @@ def test_tls_and_credentials(tmp_path, caplog):
 def test_a_missing_certificate_is_named(tmp_path):
     with pytest.raises(RunError, match=r"absent\.pem: No such file"):
         Mqtt(ca_file=tmp_path / "absent.pem").open()
+
+
+def test_each_zone_is_a_device_that_says_whose_reading_it_shows(server):
+    poster = READING | {"status": "low_quality", "hr_bpm": None, "zone": "wall"}
+    rows = (poster, READING | {"face": 1, "zone": "bed"}, READING | {"face": 2, "hr_bpm": 90.0, "zone": AWKWARD})
+    with listening(server.port) as newest, opened(server.port) as node:
+        node.process(Tick("ward"), Records(rows))
+        wait_for(lambda: sum(topic.endswith("/availability") for topic in list(newest)) == 4)
+        configs = [json.loads(text) for topic, text in newest.items() if topic.endswith("/hr_bpm/config")]
+        shown = {
+            each["device"]["name"]: (
+                json.loads(newest[each["state_topic"]])["hr_bpm"],
+                newest[each["availability"][-1]["topic"]],
+            )
+            for each in configs
+        }
+    online = {"ward": 72, "ward bed": 72, f"ward {AWKWARD}": 90}
+    assert shown == {name: (bpm, "online") for name, bpm in online.items()} | {"ward wall": (None, "offline")}
+    assert "'face': value_json.face, 'zone': value_json.zone" in configs[0]["json_attributes_template"]
+    qualities = [json.loads(text) for topic, text in newest.items() if topic.endswith("/quality/config")]
+    assert {each["state_class"] for each in qualities} == {"measurement"}
