@@ -9,6 +9,13 @@ from support.needs import lacking
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 
+# Workers take a file at a time. These are long, and would leave one core idle at the end.
+FIRST = ("test_cluster.py", "test_docs.py", "test_pressure_commands.py", "tests/training/", "tests/graphs/")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not any(part in item.nodeid for part in FIRST))
+
 
 @pytest.fixture(scope="session")
 def data():

@@ -45,7 +45,10 @@ def test_the_first_command_installs_without_torch_and_reads_the_simulated_camera
     for name in shell("git ls-files -z", ROOT).strip("\0").split("\0"):
         (clone / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, clone / name, follow_symlinks=False)
-    output = shell(readme_commands()[0], clone)
+    install, _, run = readme_commands()[0].rpartition(" && ")
+    # Only the last step keeps pace with a camera.
+    shell(shlex.join(["nice", "-n", "15", "bash", "-ec", install]), clone, ENVIRONMENT | {"PIP_COMPILE": "0"})
+    output = shell(f". .venv/bin/activate && {run}", clone)
     records = parse_records(output[output.index('{"source"') :])
     readings = [record for record in records if record["status"] == "ok"]
     assert {record["source"] for record in records} == {"demo"}
@@ -80,11 +83,16 @@ def test_the_readmes_command_on_a_camera(tmp_path):
     assert records[-1]["face"] is not None
 
 
-def test_the_tutorial(tmp_path):
+# The released tutorial has to keep working. While its steps are today's too, one run serves both.
+TUTORIALS = {tuple(blocks(page)): page for page in ("tests/fixtures/0.1.0/tutorial.md", "docs/tutorial.md")}
+
+
+@pytest.mark.parametrize("page", TUTORIALS.values())
+def test_the_tutorial(tmp_path, page):
     (tmp_path / "broker.conf").write_text("user root\nlistener 1883 127.0.0.1\nallow_anonymous true\n")
     program("mosquitto_sub")
     script = [f"{program('mosquitto')} -c broker.conf 2>/dev/null &"]
-    for index, (language, text) in enumerate(blocks("docs/tutorial.md")):
+    for index, (language, text) in enumerate(blocks(page)):
         if named := re.match(r"# (\S+\.(py|yaml))\n", text):
             (tmp_path / named[1]).write_text(text)
         elif language == "python":

@@ -22,7 +22,7 @@ from support.servers import broker, media_server, publishing
 def test_output_is_byte_identical_across_runs_and_placements():
     apart = [f"--set={name}.process={name}" for name in api.load("bp_live").steps]
     command = ("run", "bp_live", "-i", clip(72), "--waveform", "--set=bp.age=40")
-    outputs = [rppg_engine(*command, *more).stdout for more in ([], [], apart)]
+    outputs = [rppg_engine(*command, *more, fresh=True).stdout for more in ([], [], apart)]
     assert '"bp_status": "ok"' in outputs[0]
     assert outputs[0] == outputs[1] == outputs[2]
 

@@ -1,10 +1,13 @@
-"""Small rendered clips, each made once per test run."""
+"""Small rendered clips, each made once per test run, whichever worker asks first."""
 
 import hashlib
+import os
 import pickle
 import tempfile
 from functools import cache
 from pathlib import Path
+
+from filelock import FileLock
 
 from rppg_engine.nodes.simulation.clip import DEFAULT_CRF, truth_path, write_clip
 from rppg_engine.nodes.simulation.pulses import Rhythm
@@ -24,10 +27,19 @@ def clip(pulse=72, codec="h264", crf=DEFAULT_CRF, suffix=".mp4", **settings):
     """The path of `scene(pulse, **settings)` as a video. Other tests share the file, so leave it as it is."""
     wanted = scene(pulse, **settings)
     key = hashlib.sha256(pickle.dumps((wanted, codec, crf))).hexdigest()[:16]
-    path = Path(_folder().name) / f"{key}{suffix}"
-    return path if path.exists() else write_clip(path, wanted, codec, crf)
+    path = shared_folder() / f"{key}{suffix}"
+    with FileLock(shared_folder() / f"{key}.waiting"):
+        return path if path.exists() else write_clip(path, wanted, codec, crf)
 
 
 @cache
-def _folder():
+def shared_folder():
+    """The one that `tests/run` names for all its workers, or else one for this process."""
+    folder = Path(os.environ.get("RPPG_ENGINE_TEST_CLIPS") or _own_folder().name)
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+@cache
+def _own_folder():
     return tempfile.TemporaryDirectory(prefix="rppg-clips-")

@@ -5,9 +5,9 @@ Writes what the jobs gave to outcome.json.
 
 import json
 import os
-import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -20,42 +20,41 @@ RAY = str(Path(sys.executable).with_name("ray"))
 SMALL = ["--disable-usage-stats", "--object-store-memory=80000000", "--block"]
 
 
-def start_node(*options):
+def start_node(role, *options):
     command = [RAY, "start", *options, *SMALL]
-    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=sys.stderr, start_new_session=True)
+    environment = os.environ | {"NODE_ROLE": role}
+    return subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=sys.stderr, process_group=0)
 
 
 def family(node):
     return [psutil.Process(node.pid), *psutil.Process(node.pid).children(recursive=True)]
 
 
-def is_reading_video(node):
-    try:
-        return any(file.path.endswith(".mp4") for process in family(node) for file in process.open_files())
-    except psutil.Error:
-        return False
-
-
 def main(folder, toy_graph):
     import ray
 
-    head = start_node("--head", "--port=6379", "--num-cpus=1", "--include-dashboard=false", f"--temp-dir={folder}")
+    head = start_node(
+        "head", "--head", "--port=6379", "--num-cpus=1", "--include-dashboard=false", f"--temp-dir={folder}"
+    )
     wait_for(lambda: head.poll() is not None or any(each.name() == "raylet" for each in family(head)), 120)
     assert head.returncode is None
-    worker = start_node(f"--address={ADDRESS}", "--num-cpus=1")
+    worker = start_node("doomed", f"--address={ADDRESS}", "--num-cpus=1")
     ray.init(ADDRESS, log_to_driver=False)
     wait_for(lambda: len(ray.nodes()) == 2, 120)
 
-    job = subprocess.Popen([COMMAND, "run", "bp_live", "-i", "archive/*.mp4", "-o", "cluster/", "--cluster", ADDRESS])
-    wait_for(lambda: is_reading_video(worker), 120)
+    job = subprocess.Popen(
+        [COMMAND, "run", "gated.yaml", "-i", "archive/*.mp4", "-o", "cluster/", "--cluster", ADDRESS]
+    )
+    wait_for(lambda: Path("held").exists() or job.poll() is not None, 240)
     for process in family(worker):
-        os.kill(process.pid, signal.SIGKILL)
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
     status = job.wait()
-    alive = sum(node["Alive"] for node in ray.nodes())
+    wait_for(lambda: sum(node["Alive"] for node in ray.nodes()) == 1, 120)
 
     cameras = [COMMAND, "run", toy_graph, "-i", "a", "-i", "b", "--cluster", ADDRESS]
     relayed = subprocess.run(cameras, stdout=subprocess.PIPE, text=True, check=True).stdout
-    Path("outcome.json").write_text(json.dumps({"status": status, "nodes_alive": alive, "cameras": relayed}))
+    Path("outcome.json").write_text(json.dumps({"status": status, "held": Path("held").exists(), "cameras": relayed}))
 
 
 if __name__ == "__main__":

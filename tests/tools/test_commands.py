@@ -61,7 +61,9 @@ def test_help_loads_no_heavy_library():
 def test_a_terminal_gets_a_readout_and_no_json():
     ours, theirs = pty.openpty()
     with subprocess.Popen(
-        [COMMAND, "run", "bp_live", "-i", clip(72)], stdout=theirs, env=os.environ | {"TERM": "xterm"}
+        [COMMAND, "run", "bp_live", "-i", clip(72), "--set=bp.age=40"],
+        stdout=theirs,
+        env=os.environ | {"TERM": "xterm"},
     ):
         os.close(theirs)
         shown = b""
