@@ -1,4 +1,4 @@
-# Heart rate and its variability for each face, once a second.
+# Heart rate, its variability and the breathing rate for each face, once a second.
 version: 1
 include: traces
 
@@ -12,9 +12,12 @@ nodes:
   hrv:
     type: variability
     inputs: {heart_rate: rate.heart_rate}
+  breathing:
+    type: breathing
+    inputs: {heart_rate: rate.heart_rate, window: window.window}
   record:
     type: record
-    inputs: {heart_rate: rate.heart_rate, variability: hrv.variability}
+    inputs: {heart_rate: rate.heart_rate, variability: hrv.variability, breathing: breathing.breathing}
   readout:
     type: terminal
     inputs: {records: record.records}

@@ -2,7 +2,7 @@
 
 import mimetypes
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +22,11 @@ from rppg_engine.engine.runtime import streaming
 from rppg_engine.engine.runtime.run import Run
 from rppg_engine.nodes import CATALOG
 from rppg_engine.nodes.records.payloads import Records
-from rppg_engine.nodes.video.pushed import PushedFrames
+from rppg_engine.nodes.video.pushed import PushedFrames, captures_of
+from rppg_engine.tools.measuring.monitor import Monitor
+from rppg_engine.tools.measuring.sink import MeasuringRun, measuring
 
-__all__ = ["Graph", "load", "node", "push", "records", "run", "tap"]
+__all__ = ["Graph", "Monitor", "load", "measure", "monitor", "node", "push", "records", "run", "tap"]
 
 Location = str | os.PathLike[str]
 Inputs = Location | Sequence[Location] | Mapping[str, str] | None
@@ -84,7 +86,27 @@ def push(
     """The records for RGB pictures of shape (height, width, 3): at `fps`, or each paired with its time in seconds."""
     graph = _graph(graph).copy()
     graph.sources = {}
-    return records(graph.add(graph.source.name, PushedFrames(frames=frames, fps=fps)))
+    return records(graph.add(graph.source.name, PushedFrames(captures=captures_of(frames, fps))))
+
+
+def measure(
+    inputs: Inputs, *, graph: Graph | Location = "bp_live", seconds: float | None = None, waveform: bool = False
+) -> list[dict[str, Any]]:
+    """One result for each source and face, as `rppg-engine measure` gives them. The best measured face comes first."""
+    running = MeasuringRun(measuring(_graph(graph), seconds, waveform), _inputs(inputs))
+    running.run.execute()
+    return running.results()
+
+
+def monitor(
+    graph: Graph | Location = "bp_live",
+    *,
+    on_record: Callable[[dict[str, Any]], None] | None = None,
+    seconds: float | None = None,
+    waveform: bool = False,
+) -> Monitor:
+    """A `Monitor` to `feed` pictures to, for programs that are called with each. It is `done` after good `seconds`."""
+    return Monitor(measuring(_graph(graph), seconds, waveform), on_record)
 
 
 def record_nodes(graph: Graph) -> list[str]:

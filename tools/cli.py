@@ -12,6 +12,7 @@ from typer.core import TyperGroup
 # By heading in `--help`. Name on the command line: module and function under `commands/`. A space makes a subcommand.
 TASKS: dict[str, dict[str, str]] = {
     "Read vital signs": {
+        "measure": "measure:measure",
         "run": "run:run",
         "report": "report:report",
         "calibrate": "calibrate:calibrate",

@@ -88,13 +88,16 @@ class Graph:
         return [name for name, step in self.steps.items() if step.ports.output and name not in used]
 
     def starting_at(self, name: str, source: Source) -> "Graph":
-        """The part of the graph behind the node `name`, with `source` in that node's place."""
+        """The part of the graph behind the node `name`, with `source` in its place. Optional inputs may be lost."""
         before = self.upstream_of([name]).steps
         steps = {name: Step(name, source)} | {key: step for key, step in self.steps.items() if key not in before}
-        for step in steps.values():
-            for port, producer in step.producers.items():
-                if producer not in steps:
+        for step in list(steps.values()):
+            missing = {port: producer for port, producer in step.producers.items() if producer not in steps}
+            for port, producer in missing.items():
+                if not step.ports.inputs[port].optional:
                     raise step.error(f"it also needs {producer!r}, and only the output of {name!r} is at hand", port)
+            inputs = {port: reference for port, reference in step.inputs.items() if port not in missing}
+            steps[step.name] = dataclasses.replace(step, inputs=inputs)
         return dataclasses.replace(self, steps=steps)
 
     @property

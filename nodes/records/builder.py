@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from rppg_engine.engine import NO_KEY, Keyed, Node, RunError, Skip, Tick
+from rppg_engine.nodes.breathing.payloads import Breathing
 from rppg_engine.nodes.pressure.payloads import Pressure
 from rppg_engine.nodes.pulse.payloads import HeartRate, Variability
 from rppg_engine.nodes.records.fields import Record, as_row, blank
@@ -15,8 +16,9 @@ from rppg_engine.nodes.signal.payloads import Place
 class RecordBuilder(Node):
     """Readings in, Records out: one record per face, or one that says why there is no face.
 
-    Each connected input adds its fields to every record, null unless the status is `ok`. Those of another record
-    node, connected as `records`, go first, so that several ways of reading share one output.
+    Each connected input adds its fields to every record, null unless the status is `ok`; breathing alone needs
+    no pulse. Those of another record node, connected as `records`, go first, so that several ways of reading
+    share one output.
     """
 
     waveform: bool = False
@@ -34,6 +36,7 @@ class RecordBuilder(Node):
         pressure: Keyed[Pressure | Skip] | Skip | None = None,
         variability: Keyed[Variability | Skip] | Skip | None = None,
         records: Records | Skip | None = None,
+        breathing: Keyed[Breathing | Skip] | Skip | None = None,
     ) -> Records:
         rates = heart_rate if isinstance(heart_rate, Keyed) else {NO_KEY: heart_rate}
         rows = []
@@ -47,6 +50,8 @@ class RecordBuilder(Node):
                 row |= _pressure_fields(withheld or _for_key(pressure, key))
             if variability is not None:
                 row |= _variability_fields(withheld or _for_key(variability, key))
+            if breathing is not None:
+                row |= _breathing_fields(_for_key(breathing, key), withheld)
             if self.waveform:
                 row |= _waveform_fields(rate)
             rows.append(as_row(row | _live_fields(tick)))
@@ -101,8 +106,17 @@ def _pressure_fields(pressure: Pressure | Skip) -> Record:
 
 def _variability_fields(variability: Variability | Skip) -> Record:
     if isinstance(variability, Skip):
-        return blank("variability")
-    return Record(rmssd_ms=variability.rmssd_ms, sdnn_ms=variability.sdnn_ms, beat_times=list(variability.beat_times))
+        return blank("variability") | Record(hrv_status=variability.reason)
+    beat_times = list(variability.beat_times)
+    return Record(
+        rmssd_ms=variability.rmssd_ms, sdnn_ms=variability.sdnn_ms, beat_times=beat_times, hrv_status=Status.OK
+    )
+
+
+def _breathing_fields(breathing: Breathing | Skip, withheld: Skip | None) -> Record:
+    if isinstance(breathing, Skip):
+        return Record(breaths_per_min=None, breathing_status=(withheld or breathing).reason)
+    return Record(breaths_per_min=breathing.per_minute, breathing_status=breathing.status)
 
 
 def _waveform_fields(rate: HeartRate | Skip) -> Record:

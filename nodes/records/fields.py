@@ -83,7 +83,7 @@ class Record(TypedDict, total=False):
     rmssd_ms: Annotated[
         float | None,
         Field(
-            "[Variability](signal.md) from beat to beat, null until a longer stretch supports it",
+            "[Variability](measure.md#beats-and-variability) over the last 30 s, null unless `hrv_status` is `ok`",
             "variability",
             digits=1,
             title="RMSSD",
@@ -92,7 +92,24 @@ class Record(TypedDict, total=False):
         ),
     ]
     sdnn_ms: Annotated[float | None, Field("The deviation of the intervals in that stretch", "variability", 1)]
-    beat_times: Annotated[list[float] | None, Field("Its beats, in media time", "variability", 3)]
+    beat_times: Annotated[
+        list[float] | None,
+        Field("Its beats, in media time. A beat has the same time in every record", "variability", 3),
+    ]
+    hrv_status: Annotated[str, Field("`ok`, or why there is no variability", "variability")]
+
+    breaths_per_min: Annotated[
+        float | None,
+        Field(
+            "[Breathing](measure.md#breathing) over the last 30 s. It can be there without a heart rate",
+            "breathing",
+            digits=1,
+            title="Breathing rate",
+            unit="/min",
+            icon="lungs",
+        ),
+    ]
+    breathing_status: Annotated[str, Field("`ok`, or why there is no breathing rate", "breathing")]
 
     face_box: Annotated[
         list[float] | None,

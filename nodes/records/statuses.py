@@ -27,6 +27,13 @@ class Status(StrEnum):
         "Keep still and face the camera for about ten seconds.",
     )
 
+    TOO_SHORT = (
+        "too_short",
+        "[`measure`](measure.md) only: the face was not seen for long enough",
+        "The face was not seen for long enough",
+        "A rate takes 10 s, and variability and breathing up to 30 s.",
+    )
+
     # The face
     NO_FACE = (
         "no_face",
@@ -109,6 +116,14 @@ class Status(StrEnum):
         "The reading would have come later than `max_latency`",
         "This machine is running late",
         "Use fewer cameras, or a lower resolution or frame rate.",
+    )
+
+    # Breathing
+    NO_BREATHS_SEEN = (
+        "no_breaths_seen",
+        "`breathing_status` only: no rhythm stands out. It does not mean that the person is not breathing",
+        "No breathing rhythm stands out",
+        "Keep still and silent, with the shoulders in view.",
     )
 
     # Blood pressure

@@ -14,6 +14,10 @@ from rppg_engine.engine.runtime.run import Run
 PING_SECONDS = 1.0
 
 
+class StoppedEarlyError(RunError):
+    """A run on files was stopped before their end."""
+
+
 def execute(run: Run) -> None:
     """Execute `run`, which SIGINT, SIGTERM and SIGHUP stop in order."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -27,7 +31,7 @@ def execute(run: Run) -> None:
         run.on_pass = _notifier(address)
     run.execute()
     if run.stopped and not any(source.live for source in run.sources.values()):
-        raise RunError("stopped before the end of the input; the results so far are kept")
+        raise StoppedEarlyError("stopped before the end of the input; the results so far are kept")
 
 
 def _notifier(address: str) -> Callable[[bool], None]:

@@ -1,0 +1,75 @@
+"""`rppg-engine measure`"""
+
+import os
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rppg_engine.tools.commands.options import SetOption, parse_settings
+
+
+def measure(
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="SOURCE...",
+            help="Videos, patterns of videos, folders of frames, URLs or camera devices. With none, the simulated "
+            "camera plays.",
+        ),
+    ] = None,
+    seconds: Annotated[
+        float | None,
+        typer.Option(metavar="N", help="Stop after so many good seconds. By default a whole file, or 30 of a camera."),
+    ] = None,
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="A .jsonl or .csv file. A folder/ gets one file per input, made on all cores.",
+        ),
+    ] = None,
+    settings: SetOption = None,
+    waveform: Annotated[
+        bool, typer.Option("--waveform", help="Add the whole pulse as one series, with null in its gaps.")
+    ] = False,
+    graph: Annotated[str, typer.Option("--graph", metavar="GRAPH", help="The graph that reads them.")] = "bp_live",
+    suffix: Annotated[
+        str | None, typer.Option("--format", metavar="EXTENSION", help="Of the files in an output folder, such as csv.")
+    ] = None,
+) -> None:
+    """Give one result for each source and face: heart rate, variability, breathing and pressure."""
+    from rppg_engine.engine import UsageError, logs
+    from rppg_engine.tools.measuring.job import MeasuringJob
+    from rppg_engine.tools.measuring.sink import MeasuringRun
+    from rppg_engine.tools.running import jobs, service
+
+    logs.configure_logging()
+    logs.divert_prints()
+    job = MeasuringJob(graph, parse_settings(settings), seconds=seconds, whole_waveform=waveform)
+    if output is not None and (output.endswith("/") or os.path.isdir(output)):  # noqa: PTH112
+        from rppg_engine.tools.running.batch.files import run_files
+
+        return run_files(job, sources or [], Path(output), suffix, None)
+    if suffix:
+        raise UsageError("--format is for an output folder; a file's extension picks its format")
+    with ExitStack() as stack:
+        measuring = MeasuringRun(job.load(output), jobs.expand_inputs(sources or []), silent=False)
+        if os.isatty(1):
+            from rppg_engine.tools.measuring.display import print_results
+
+            stack.callback(lambda: print_results(measuring.results()))
+        if sys.stderr.isatty():
+            from rppg_engine.tools.measuring.display import Progress
+
+            measuring.observer = stack.enter_context(Progress()).update
+        try:
+            service.execute(measuring.run)
+        except service.StoppedEarlyError:
+            if not measuring.has_enough:
+                raise
+    return None

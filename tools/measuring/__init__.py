@@ -1,0 +1,1 @@
+"""One result for a whole video: `rppg-engine measure`, `api.measure` and `api.monitor`."""

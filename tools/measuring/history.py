@@ -1,0 +1,131 @@
+"""All the windows of one face, and the one result that they give."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rppg_engine.engine import Skip
+from rppg_engine.nodes.breathing.payloads import Breathing
+from rppg_engine.nodes.breathing.rate import SURE, Rate, read_breathing
+from rppg_engine.nodes.breathing.shoulders import RATE_HZ
+from rppg_engine.nodes.pulse.intervals import HARMLESS_NOISE_MS, Spread, spread_of
+from rppg_engine.nodes.pulse.payloads import HeartRate
+from rppg_engine.nodes.pulse.series import PulseSeries
+from rppg_engine.nodes.records.fields import blank
+from rppg_engine.nodes.records.statuses import Status
+from rppg_engine.nodes.signal.stitching import Stitcher
+
+Result = dict[str, Any]
+"""JSON values; docs/measure.md lists them."""
+
+_PRESSURE, _PLACE = list(blank("pressure")), list(blank("place"))
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What the graph's own nodes were set to, which holds for the whole video too."""
+
+    rate_quality: float = 0.9
+    noise_ms: float = HARMLESS_NOISE_MS
+    breathing_quality: float = SURE
+
+
+class History:
+    """Holds a few kilobytes a window."""
+
+    def __init__(self, face: int | None) -> None:
+        self.face = face
+        self.good_seconds = 0.0
+        """How much lies in windows that gave a rate as they came."""
+        self._span = (np.inf, -np.inf)
+        self._last_good = -np.inf
+        self._readings: list[tuple[float, HeartRate]] = []
+        self._skips: Counter[str] = Counter()
+        self._body = Stitcher()
+        self._pressures: list[dict[str, Any]] = []
+        self._place = dict.fromkeys(_PLACE)
+
+    def add(self, time: float, reading: HeartRate | Skip, breathing: object, record: Mapping[str, Any]) -> None:
+        seconds = 0.0 if isinstance(reading, Skip) else reading.waveform.size / reading.rate_hz
+        self._span = (min(self._span[0], time - seconds), time)
+        if isinstance(reading, Skip):
+            self._skips[reading.reason] += 1
+        else:
+            self._readings.append((time, reading))
+            if reading.bpm is not None:
+                self.good_seconds += min(seconds, time - self._last_good)
+                self._last_good = time
+        if isinstance(breathing, Breathing):
+            self._body.add(time, breathing.traces, RATE_HZ)
+        self._place |= {name: record[name] for name in _PLACE if record.get(name) is not None}
+        if "bp_status" in record and (record["status"] == Status.OK or not self._pressures):
+            self._pressures.append({name: record.get(name) for name in _PRESSURE})
+
+    def result(self, limits: Limits, waveform: bool) -> Result:
+        series, rates, qualities = PulseSeries(), [], []
+        reasons = Counter({name: count for name, count in self._skips.items() if name != Status.WARMING_UP})
+        for (time, reading), (bpm, quality, status) in zip(self._readings, self._pooled(limits), strict=True):
+            if bpm is None:
+                reasons[status] += 1
+            else:
+                series.add(time, reading, bpm)
+                rates.append(bpm)
+                qualities.append(quality)
+        status = Status.OK if rates else _commonest(reasons.elements(), Status.TOO_SHORT)
+        samples, rate_hz, beats = series.waveform.series(), series.waveform.rate_hz, series.beats()
+        spread = spread_of(beats, samples.size / rate_hz, limits.noise_ms) if rates else Spread(status)
+        body = self._body.series()
+        breathing = read_breathing(body, beats, self._body.start, limits.breathing_quality) if body.size else None
+        breathing = breathing or Rate(Status.NO_BREATHS_SEEN if self._readings else status)
+        result = {
+            "face": self.face,
+            "status": str(status),
+            "hr_bpm": _rounded(np.average(rates, weights=np.add(qualities, 1e-9)) if rates else None, 2),
+            "quality": _rounded(np.mean(qualities or 0), 3),
+            "coverage": _rounded(len(rates) / max(len(rates) + reasons.total(), 1), 3),
+            "seconds": _rounded(self._span[1] - self._span[0], 1),
+            "good_seconds": _rounded(np.isfinite(samples).sum() / rate_hz, 1),
+            **self._place,
+            **self._pressure(status),
+            "rmssd_ms": _rounded(spread.rmssd_ms, 1),
+            "sdnn_ms": _rounded(spread.sdnn_ms, 1),
+            "hrv_status": str(spread.status),
+            "breaths_per_min": _rounded(breathing.per_minute, 1),
+            "breathing_status": str(breathing.status),
+            "beat_times": beats.times.round(3).tolist(),
+            "beat_confidence": beats.confidence.round(2).tolist(),
+        }
+        return result | (_waveform_fields(series.waveform) if waveform else {})
+
+    def _pooled(self, limits: Limits) -> list[tuple[float | None, float, str]]:
+        """Each window's rate, quality and status."""
+        return [(each.bpm, each.quality, each.status) for _, each in self._readings]
+
+    def _pressure(self, status: str) -> dict[str, Any]:
+        """That of the window with the median pressure, so that its values, intervals and basis belong together."""
+        given = sorted((each for each in self._pressures if each["sbp_mmhg"] is not None), key=lambda x: x["sbp_mmhg"])
+        if given or not self._pressures:
+            return given[len(given) // 2] if given else {}
+        reasons = (each["bp_status"] for each in self._pressures[1:])
+        reason = _commonest(reasons, Status.LOW_QUALITY if status == Status.OK else status)
+        return dict.fromkeys(_PRESSURE) | {"bp_status": str(reason)}
+
+
+def _commonest(reasons: Iterable[str], default: str) -> str:
+    return next((name for name, _ in Counter(reasons).most_common(1)), default)
+
+
+def _rounded(value: Any, digits: int) -> float | None:
+    return None if value is None else round(float(value), digits)
+
+
+def _waveform_fields(waveform: Stitcher) -> Result:
+    samples = waveform.series().astype(float)
+    if not samples.size:
+        return dict.fromkeys(("pulse", "pulse_hz", "pulse_start"))
+    scaled = (samples / (np.nanstd(samples) or 1.0)).round(3)
+    pulse = np.where(np.isnan(scaled), np.array(None), scaled).tolist()
+    return {"pulse": pulse, "pulse_hz": waveform.rate_hz, "pulse_start": round(waveform.start, 4)}
