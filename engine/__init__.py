@@ -4,11 +4,12 @@ from rppg_engine.engine.context import RunContext
 from rppg_engine.engine.errors import RunError, UsageError
 from rppg_engine.engine.graph.ports import Latest
 from rppg_engine.engine.message import NO_KEY, Keyed, Payload, Skip, Tick
-from rppg_engine.engine.node import Buffered, Capture, Node, Periodic, Sink, Source
-from rppg_engine.engine.runtime.shedding import Shed
+from rppg_engine.engine.node import Batched, Buffered, Capture, Node, Periodic, Sink, Source
+from rppg_engine.engine.runtime.overload import Shed
 
 __all__ = [
     "NO_KEY",
+    "Batched",
     "Buffered",
     "Capture",
     "Keyed",

@@ -10,6 +10,9 @@ from dataclasses import dataclass, field
 Clock = Callable[[], float]
 """Gives seconds that never fall, as `time.monotonic` does."""
 
+ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
+"""The environment of our own processes. Their arrays are small, and a pool per library would fight over the cores."""
+
 
 @dataclass(frozen=True)
 class RunContext:

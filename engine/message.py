@@ -65,13 +65,13 @@ class Tick(NamedTuple):
     def live(self) -> bool:
         return self.max_latency is not None
 
-    def age(self) -> float:
+    def age(self, now: float | None = None) -> float:
         """Seconds since the data arrived."""
-        return time.monotonic() - self.arrival
+        return (time.monotonic() if now is None else now) - self.arrival
 
-    def lateness(self) -> float:
+    def lateness(self, now: float | None = None) -> float:
         """The share of the latency bound that is spent. Always 0 for a file, which keeps files exact."""
-        return self.age() / self.max_latency if self.max_latency else 0.0
+        return self.age(now) / self.max_latency if self.max_latency else 0.0
 
 
 @dataclass(frozen=True, slots=True)

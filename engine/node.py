@@ -2,7 +2,7 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ from pydantic import ConfigDict
 from rppg_engine.engine.context import RunContext
 from rppg_engine.engine.errors import UsageError
 from rppg_engine.engine.message import Keyed, Payload, Skip, Tick
-from rppg_engine.engine.runtime.shedding import Shed
+from rppg_engine.engine.runtime.overload import Shed
 
 WIRING_KEYS = ("type", "inputs", "process")
 
@@ -81,7 +81,7 @@ class Node:
 
     def sheds(self, work: Shed, tick: Tick) -> bool:
         """Whether `tick` is too late for optional `work`. A yes is counted as a loss."""
-        late = tick.lateness() > work.value
+        late = tick.lateness(self.run_context.clock()) > work.value
         if late:
             self.counters[work.counter] += 1
         return late
@@ -112,6 +112,27 @@ class Buffered(Node):
         return iter(())
 
 
+class Batched(Node):
+    """Does part of its work for many inputs at once, where the cost of each array call would otherwise dominate.
+
+    `prepare` is that part. Its arguments are named after ports and hold one sequence each, with the values of all
+    keys and, on a file, of several periodic ticks. It returns one result for each, and may use what `open` acquired
+    but no state of the stream. `process` is called as in any node, and fetches its own result with `prepared`.
+    """
+
+    prepare: ClassVar[Callable[..., Sequence[Any]]]
+
+    @cached_property
+    def _batch(self) -> dict[tuple[int, ...], Any]:
+        """The results of the current batch, by the identities of their inputs."""
+        return {}
+
+    def prepared(self, *inputs: Payload) -> Any:
+        """The result of `prepare` for these inputs, in the order of its arguments. Outside a run, it is made now."""
+        key = tuple(map(id, inputs))
+        return self._batch[key] if key in self._batch else self.prepare(*([each] for each in inputs))[0]
+
+
 class Sink(Node):
     """The end of a graph. One sink serves all sources, on a thread of its own, so it never stalls a live one.
 
@@ -138,7 +159,8 @@ class Source(Node):
     """The start of a graph. The graph runs once for each input that the user names.
 
     `name` and `live` are asked before `open`. A live source has to yield about every quarter of a second, a `Skip`
-    that says why if it has nothing else, so that outputs keep coming and the run can stop.
+    that says why if it has nothing else, so that outputs keep coming and the run can stop. Under overload
+    it may be closed, and another opened in its place later.
     """
 
     produces: ClassVar[Any] = Payload

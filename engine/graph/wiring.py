@@ -82,6 +82,12 @@ class Graph:
                 needed.update(self.steps[name].producers.values())
         return dataclasses.replace(self, steps={name: step for name, step in self.steps.items() if name in needed})
 
+    def giving(self, payload: type[Payload], last: bool = False) -> list[str]:
+        """The nodes whose output is a `payload`, producers first. With `last`, those that feed no other such node."""
+        names = [name for name in self.check() if (port := self.steps[name].ports.output) and port.payload is payload]
+        taken = {producer for name in names for producer in self.steps[name].producers.values()} if last else set()
+        return [name for name in names if name not in taken]
+
     def unused(self) -> list[str]:
         """The nodes whose output nothing takes."""
         used = {producer for step in self.steps.values() for producer in step.producers.values()}

@@ -1,34 +1,52 @@
 """Calling a node as its contract says: skips, keys, epochs and clocks. No transport, so a plain loop can use it."""
 
-from collections import Counter
+import inspect
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 from rppg_engine.engine.context import RunContext
 from rppg_engine.engine.errors import RunError
 from rppg_engine.engine.graph.parameters import fresh
 from rppg_engine.engine.graph.ports import Port, ports_of
 from rppg_engine.engine.graph.wiring import runs_per_key
-from rppg_engine.engine.message import NO_KEY, End, Keyed, Message, Skip, Tick
-from rppg_engine.engine.node import Buffered, Node, Periodic, Sink
-from rppg_engine.engine.runtime.metronome import END_TOLERANCE_SECONDS, Metronome
-from rppg_engine.engine.runtime.shedding import Shed
+from rppg_engine.engine.message import NO_KEY, End, Keyed, Message, Payload, Skip, Tick
+from rppg_engine.engine.node import Batched, Buffered, Node, Periodic, Sink
+from rppg_engine.engine.runtime.overload import OVERLOADED, Shed, longest_window_age
+from rppg_engine.engine.transport.periods import END_TOLERANCE_SECONDS, PeriodCounter
 
-OVERLOADED = Skip("overloaded")
+# Sixteen windows of one face take 5 MB. More fall out of the cache, and cost NumPy more than their calls save.
+BATCH_TICKS = 16
+
+
+class Role(NamedTuple):
+    """Where a node stands in its graph."""
+
+    keyed_inputs: Collection[str] = ()
+    on_period: bool = False
+    last: bool = False
+    """Only sinks take its output."""
+    batches: bool = False
+    """It may hold a file's periodic ticks until a batch is full."""
 
 
 class Driver:
     """Runs one node of one source: a single copy of it, or one per key."""
 
-    def __init__(self, pattern: Node, keyed_inputs: Collection[str], on_period: bool) -> None:
-        self.counters: Counter[str] = Counter()
-        self._pattern = pattern
-        self._ports = ports_of(pattern)
-        self._per_key = runs_per_key(pattern, keyed_inputs)
-        self._split_ports = [port for port in keyed_inputs if self._per_key and not self._ports.inputs[port].keyed]
-        self._sheds_stale = on_period and not isinstance(pattern, Sink)
-        self._output_is_elsewhere = isinstance(pattern, Periodic | Buffered) or self._ports.output is None
+    def __init__(self, pattern: Node, role: Role, context: RunContext) -> None:
+        self._pattern, self._role, self._context = pattern, role, context
+        self._ports = ports = ports_of(pattern)
+        self._per_key = runs_per_key(pattern, role.keyed_inputs)
+        self._split_ports = [port for port in role.keyed_inputs if self._per_key and not ports.inputs[port].keyed]
+        self._sheds_stale = role.on_period and not isinstance(pattern, Sink)
+        # A node that adds to the results of others of its kind is final too. Those results have had their own check.
+        self._passed_on = {
+            port.name
+            for port in ports.inputs.values()
+            if port.optional and ports.output and port.payload is ports.output.payload
+        }
+        self._final = role.last or bool(self._passed_on)
+        self._output_is_elsewhere = isinstance(pattern, Periodic | Buffered) or ports.output is None
         self._nodes: dict[int, Any] = {}
         self._last: Tick | None = None
 
@@ -50,18 +68,21 @@ class Driver:
         return [Message(tick, end)]
 
     def close(self) -> None:
+        self._drop_all()
+
+    def _drop_all(self) -> None:
         with ExitStack() as stack:
             for key in list(self._nodes):
                 stack.callback(self._drop, key)
 
+    def _opened(self) -> Any:
+        node = fresh(self._pattern)
+        node.run_context = self._context
+        node.open()
+        return node
+
     def _add(self, key: int) -> Any:
-        node = self._nodes[key] = fresh(self._pattern)
-        node.run_context = RunContext(counters=self.counters)
-        try:
-            node.open()
-        except BaseException:
-            del self._nodes[key]
-            raise
+        node = self._nodes[key] = self._opened()
         node.reset()
         return node
 
@@ -74,13 +95,18 @@ class Driver:
     def _enter(self, tick: Tick) -> None:
         if self._is_new_epoch(tick) and not isinstance(self._pattern, Sink):
             if self._per_key:
-                self.close()
+                self._drop_all()
             else:
                 self._nodes[NO_KEY].reset()
         self._last = tick
 
+    def _is_stale(self, tick: Tick) -> bool:
+        if not (self._sheds_stale and tick.max_latency):
+            return False
+        return tick.age(self._context.clock()) > longest_window_age(tick.max_latency, self._final)
+
     def _process(self, tick: Tick, inputs: dict[str, Any]) -> Any:
-        if self._sheds_stale and tick.max_latency and tick.lateness() > Shed.WINDOW.value:
+        if self._is_stale(tick):
             inputs = self._shed(inputs)
         if not self._per_key:
             return self._call(self._nodes[NO_KEY], tick, inputs)
@@ -101,18 +127,16 @@ class Driver:
         return results
 
     def _shed(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        def values(body: Any) -> Iterable[Any]:
-            return body.values() if isinstance(body, Keyed) else [body]
-
-        held = [value for body in inputs.values() for value in values(body)]
+        stale = {port: body for port, body in inputs.items() if port not in self._passed_on}
+        held = [value for body in stale.values() for value in _values(body)]
         if all(isinstance(value, Skip) for value in held):
             return inputs
         # A node further up may have counted this window already.
         if OVERLOADED not in held:
-            self.counters[Shed.WINDOW.counter] += 1
-        return {
+            self._context.counters[Shed.WINDOW.counter] += 1
+        return inputs | {
             port: Keyed(dict.fromkeys(body, OVERLOADED)) if isinstance(body, Keyed) else OVERLOADED
-            for port, body in inputs.items()
+            for port, body in stale.items()
         }
 
     def _call(self, node: Node, tick: Tick, inputs: dict[str, Any]) -> Any:
@@ -143,6 +167,10 @@ class Driver:
         return result
 
 
+def _values(body: Any) -> Iterable[Any]:
+    return body.values() if isinstance(body, Keyed) else [body]
+
+
 def _gathered(value: Any, port: Port) -> Keyed[Any]:
     if not isinstance(value, Keyed):
         return Keyed({NO_KEY: value})
@@ -152,9 +180,9 @@ def _gathered(value: Any, port: Port) -> Keyed[Any]:
 
 
 class PeriodicDriver(Driver):
-    def __init__(self, pattern: Periodic, keyed_inputs: Collection[str], on_period: bool) -> None:
-        super().__init__(pattern, keyed_inputs, on_period)
-        self._metronome = Metronome(pattern.period())
+    def __init__(self, pattern: Periodic, role: Role, context: RunContext) -> None:
+        super().__init__(pattern, role, context)
+        self._periods = PeriodCounter(pattern.period())
         self._emitted = 0
         self._without_keys: Any = Keyed()
 
@@ -162,10 +190,10 @@ class PeriodicDriver(Driver):
         self._enter(tick)
         result = self._process(tick, inputs)
         self._without_keys = result if isinstance(result, Skip) else Keyed()
-        return [self._emit(tick, time) for time in self._metronome.advance(tick.time)]
+        return [self._emit(tick, time) for time in self._periods.advance(tick.time)]
 
     def end(self, tick: Tick, end: End) -> list[Message]:
-        times = self._metronome.advance(tick.time + END_TOLERANCE_SECONDS)
+        times = self._periods.advance(tick.time + END_TOLERANCE_SECONDS)
         if not times and not self._emitted and self._last is not None:
             times = [tick.time]
         return [*(self._emit(tick, time) for time in times), *super().end(tick, end)]
@@ -205,7 +233,67 @@ class BufferedDriver(Driver):
         return messages
 
 
-def driver_for(pattern: Node, keyed_inputs: Collection[str], on_period: bool) -> Driver:
+class BatchedDriver(Driver):
+    """Batches end at fixed tick numbers, so that results do not depend on timing or placement."""
+
+    def __init__(self, pattern: Batched, role: Role, context: RunContext) -> None:
+        super().__init__(pattern, role, context)
+        self._arguments = list(inspect.signature(pattern.prepare).parameters)
+        if unknown := set(self._arguments) - set(self._ports.inputs):
+            raise RunError(f"prepare takes {unknown.pop()!r}, which is no input of process")
+        self._held: list[tuple[Tick, dict[str, Any]]] = []
+        self._batch: dict[tuple[int, ...], Any] = {}
+        self._cleanup = ExitStack()
+
+    def open(self) -> None:
+        # Copies come and go with their keys, so one more does the shared work.
+        self._preparer = self._opened()
+        self._cleanup.callback(self._preparer.close)
+        if not self._per_key:
+            self._add(NO_KEY)
+
+    def feed(self, tick: Tick, inputs: dict[str, Any]) -> list[Message]:
+        self._held.append((tick, inputs))
+        # A source of unknown length may pause at any item, and its results must not wait for the next.
+        may_wait = self._role.batches and self._role.on_period and not tick.live and tick.duration is not None
+        return [] if may_wait and (tick.number + 1) % BATCH_TICKS else self._release()
+
+    def end(self, tick: Tick, end: End) -> list[Message]:
+        return self._release() + super().end(tick, end)
+
+    def close(self) -> None:
+        with self._cleanup:
+            super().close()
+
+    def _opened(self) -> Any:
+        node = super()._opened()
+        node._batch = self._batch
+        return node
+
+    def _release(self) -> list[Message]:
+        held, self._held = self._held, []
+        calls = [call for tick, inputs in held if not self._is_stale(tick) for call in self._calls(inputs)]
+        if calls:
+            results = self._preparer.prepare(*map(list, zip(*calls, strict=True)))
+            if len(results) != len(calls):
+                raise RunError(f"prepare gave {len(results)} results for {len(calls)} inputs")
+            self._batch |= {tuple(map(id, call)): result for call, result in zip(calls, results, strict=True)}
+        messages = [message for tick, inputs in held for message in Driver.feed(self, tick, inputs)]
+        self._batch.clear()
+        return messages
+
+    def _calls(self, inputs: dict[str, Any]) -> Iterator[list[Payload]]:
+        """The arguments of `prepare` for each key that has them all."""
+        bodies = [inputs.get(port) for port in self._arguments]
+        for key in next((body for body in bodies if isinstance(body, Keyed)), [NO_KEY]):
+            call: list[Any] = [body.get(key) if isinstance(body, Keyed) else body for body in bodies]
+            if all(isinstance(each, Payload) for each in call):
+                yield call
+
+
+def driver_for(pattern: Node, role: Role, context: RunContext) -> Driver:
     if isinstance(pattern, Periodic):
-        return PeriodicDriver(pattern, keyed_inputs, on_period)
-    return (BufferedDriver if isinstance(pattern, Buffered) else Driver)(pattern, keyed_inputs, on_period)
+        return PeriodicDriver(pattern, role, context)
+    if isinstance(pattern, Buffered):
+        return BufferedDriver(pattern, role, context)
+    return BatchedDriver(pattern, role, context) if isinstance(pattern, Batched) else Driver(pattern, role, context)

@@ -4,6 +4,9 @@ from typing import Literal
 
 from rppg_engine.engine.errors import OutputClosedError, RunError, UsageError, user_traceback, without_credentials
 from rppg_engine.engine.message import Payload, Tick
+from rppg_engine.engine.runtime.overload import Load
+
+_NO_LOAD = Load()
 
 
 class Failure(Payload):
@@ -53,9 +56,9 @@ class StageStatus(Payload):
     state: Literal["opening", "ready", "done"]
     place: str
     """The node and the frame that the stage is at, or was at last."""
-    nodes: dict[str, NodeStatistics]
     busy_seconds: float = 0.0
     """How long the current call of a node has lasted."""
+    load: Load = _NO_LOAD
     failure: Failure | None = None
     """With `done`, the stage stopped short. A source's own failure is reported while its stream ends in order."""
     ended_in_order: bool = False

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgpack
 import numpy as np
+from numpy.typing import NDArray
 
 from rppg_engine.engine.errors import RunError
 from rppg_engine.engine.graph import limits
@@ -20,30 +21,20 @@ _TAG = "__type__"
 LARGE_BYTES = 65536
 _ALIGNMENT = 16
 _ANY_FILE_NAME = "surrogateescape"
+_PLAIN = frozenset({float, int, str, bool, bytes, type(None)})
 
 
-def encode(message: Message, lent: list[Any] | None = None) -> list[Any]:
-    """The frames of `message`. Large arrays are not copied.
-
-    For a receiver in the same process, large arrays and device arrays are appended to `lent` and get no frame.
-    Without it, device arrays are brought to the host.
-    """
+def encode(message: Message) -> list[Any]:
+    """The frames of `message`. Large arrays are not copied, and device arrays are brought to the host."""
     small = bytearray()
     frames: list[Any] = [b"", small]
 
     def plain(value: Any) -> Any:
         if isinstance(value, np.ndarray):
-            if value.dtype.kind not in "biufc":
-                raise TypeError(f"an array of {value.dtype} cannot travel on an edge")
-            if value.nbytes > limits.MESSAGE_BYTES:
-                raise RunError(f"an array of {value.nbytes} bytes is over the limit of {limits.MESSAGE_BYTES}")
+            _check(value)
             if value.nbytes < LARGE_BYTES:
                 frame, offset = 1, len(small)
                 small.extend(value.tobytes() + bytes(-value.nbytes % _ALIGNMENT))
-            elif lent is not None:
-                view = np.ascontiguousarray(value).view()
-                view.flags.writeable = False
-                return _lend(lent, view)
             else:
                 frame, offset = len(frames), 0
                 frames.append(np.ascontiguousarray(value).data.cast("B"))
@@ -57,7 +48,7 @@ def encode(message: Message, lent: list[Any] | None = None) -> list[Any]:
         if isinstance(value, np.generic):
             return value.item()
         if hasattr(value, "__cuda_array_interface__"):
-            return plain(value.get()) if lent is None else _lend(lent, value)
+            return plain(value.get())
         raise TypeError(f"a {type(value).__name__} cannot travel on an edge")
 
     tick, body = message
@@ -67,12 +58,52 @@ def encode(message: Message, lent: list[Any] | None = None) -> list[Any]:
     return frames
 
 
-def _lend(lent: list[Any], array: Any) -> dict[str, Any]:
-    lent.append(array)
-    return {_TAG: "lent", "index": len(lent) - 1}
+def _check(array: NDArray[Any]) -> None:
+    if array.dtype.kind not in "biufc":
+        raise TypeError(f"an array of {array.dtype} cannot travel on an edge")
+    if array.nbytes > limits.MESSAGE_BYTES:
+        raise RunError(f"an array of {array.nbytes} bytes is over the limit of {limits.MESSAGE_BYTES}")
 
 
-def decode_trusted(frames: Sequence[Any], lent: Sequence[Any] = ()) -> Message:
+def as_received(message: Message) -> Message:
+    """What encoding and decoding would make of `message`, for a consumer on the same thread, at a fifth of the cost.
+
+    Device arrays stay where they are.
+    """
+    tick, body = message
+    if isinstance(body, Keyed):
+        return Message(tick, Keyed({_received(key): _received(value) for key, value in body.items()}))
+    return Message(tick, _received(body))
+
+
+def _received(value: Any) -> Any:
+    kind = type(value)
+    if kind in _PLAIN:
+        return value
+    if kind is np.ndarray:
+        _check(value)
+        array = value.view() if value.nbytes >= LARGE_BYTES and value.flags.c_contiguous else value.copy()
+        array.setflags(write=False)
+        return array
+    if isinstance(value, Payload):
+        payload = object.__new__(kind)
+        vars(payload).update(
+            {name: each if type(each) in _PLAIN else _received(each) for name, each in vars(value).items()}
+        )
+        return payload
+    if isinstance(value, tuple | list):
+        return tuple([each if type(each) in _PLAIN else _received(each) for each in value])
+    if isinstance(value, dict):
+        return {_received(key): _received(each) for key, each in value.items()}
+    if isinstance(value, np.generic):
+        return value.item()
+    if (kind is Skip and type(value.reason) is str) or hasattr(value, "__cuda_array_interface__"):
+        return value
+    header, small, *large = encode(Message(Tick(), (value,)))
+    return decode_trusted([header, bytes(small), *(each.toreadonly() for each in large)]).body[0]
+
+
+def decode_trusted(frames: Sequence[Any]) -> Message:
     """Rebuild a message from this run's own frames. Its arrays are views of them."""
 
     def rich(fields: dict[str, Any]) -> Any:
@@ -87,8 +118,6 @@ def decode_trusted(frames: Sequence[Any], lent: Sequence[Any] = ()) -> Message:
             return Skip(**fields)
         if tag == "end":
             return End(**fields)
-        if tag == "lent":
-            return lent[fields["index"]]
         if tag not in Payload.types:
             raise RunError(f"a message holds a {tag}, a type that no node of this graph uses")
         return Payload.types[tag](**fields)

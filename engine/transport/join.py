@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from rppg_engine.engine.message import End, Message, Skip
-from rppg_engine.engine.runtime.metronome import Metronome
 from rppg_engine.engine.transport.edges import Inlet
+from rppg_engine.engine.transport.periods import PeriodCounter
 
 
 class Join:
@@ -58,13 +58,13 @@ class _LatestInput:
         self.value: Any = None
         self.epoch: int | None = None
         self._inlet, self._lane = inlet, lane
-        self._metronome = Metronome(inlet.edge.period)
+        self._periods = PeriodCounter(inlet.edge.period)
         self._owed = 0
         self._ended = False
 
     def catch_up(self, message: Message) -> bool:
         ending = isinstance(message.body, End)
-        self._owed += len(self._metronome.advance(message.tick.time))
+        self._owed += len(self._periods.advance(message.tick.time))
         while (self._owed or ending) and not self._ended:
             if not self._inlet.queues[self._lane]:
                 return False

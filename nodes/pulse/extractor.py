@@ -1,10 +1,12 @@
 """The node that turns colour traces into pulse traces."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from rppg_engine.nodes.pulse.blend import blend
 from rppg_engine.nodes.pulse.extractors import METHODS
 from rppg_engine.nodes.pulse.payloads import Pulse
+from rppg_engine.nodes.signal.arrays import Array
 from rppg_engine.nodes.signal.device import DeviceNode
 from rppg_engine.nodes.signal.payloads import Window
 
@@ -19,9 +21,11 @@ class Extractor(DeviceNode):
     method: Literal["blend", "green", "chrom", "pos", "pbv", "lgi", "ica", "omit"] = "blend"
     """How the three colours are mixed into a pulse."""
 
-    def process(self, window: Window) -> Pulse:
-        rgb = self.on_device(window.rgb)
+    def compute(self, windows: Sequence[Window]) -> Array:
+        rgb, rate_hz = self.stacked(windows, "rgb"), windows[0].rate_hz
         if self.method != "blend":
-            return Pulse(METHODS[self.method](rgb, window.rate_hz))
-        references = map(self.on_device, (window.weight, window.motion, window.background))
-        return Pulse(blend(rgb, window.rate_hz, *references))
+            return METHODS[self.method](rgb, rate_hz)
+        return blend(rgb, rate_hz, *(self.stacked(windows, field) for field in ("weight", "motion", "background")))
+
+    def process(self, window: Window) -> Pulse:
+        return Pulse(self.prepared(window))

@@ -1,10 +1,16 @@
-"""The base of nodes whose maths runs on a device of the user's choice."""
+"""The base of nodes that work on windows in batches, on a device of the user's choice."""
 
-from rppg_engine.engine import Node, RunError
-from rppg_engine.nodes.signal.arrays import Array, Device, device_namespace, to_host
+from collections.abc import Sequence
+from itertools import groupby
+
+import numpy as np
+
+from rppg_engine.engine import Batched, RunError
+from rppg_engine.nodes.signal.arrays import Array, Device, device_namespace, on_cuda, to_host
+from rppg_engine.nodes.signal.payloads import Window
 
 
-class DeviceNode(Node):
+class DeviceNode(Batched):
     device: Device = "cpu"
     """Where the maths runs: cpu (NumPy) or cuda (CuPy, from the `gpu` extra)."""
 
@@ -13,7 +19,31 @@ class DeviceNode(Node):
             self._xp = device_namespace(self.device)
         except RuntimeError as error:
             raise RunError(str(error)) from error
+        if self.device == "cuda":
+            # CuPy compiles a kernel at its first call, for seconds in all, and anew where an axis has length one.
+            for count in (1, 2):
+                to_host(self.compute([_noise()] * count))
 
-    def on_device(self, array: Array) -> Array:
-        """`array` where this node computes. One that is there already is not copied."""
-        return to_host(array) if self.device == "cpu" else self._xp.asarray(array)
+    def compute(self, windows: Sequence[Window]) -> Array:
+        """The results (windows, ...) for windows of one shape and rate."""
+        raise NotImplementedError
+
+    def prepare(self, window: Sequence[Window]) -> list[Array]:
+        alike = groupby(window, lambda each: (each.rgb.shape, each.rate_hz))
+        return [result for _, group in alike for result in self.compute(list(group))]
+
+    def stacked(self, windows: Sequence[Window], field: str) -> Array:
+        """That field of all `windows` on a new first axis, where this node computes, moved there in one piece."""
+        arrays = [getattr(window, field) for window in windows]
+        whole = (device_namespace("cuda") if on_cuda(arrays[0]) else np).stack(arrays)
+        return to_host(whole) if self.device == "cpu" else self._xp.asarray(whole)
+
+
+def _noise() -> Window:
+    """Of the shape that the shipped graphs give."""
+    random = np.random.default_rng(0)
+    rgb, weight, motion, background, shoulders, nearby, coding = (
+        random.uniform(0.5, 1, (*shape, 300)).astype(np.float32)
+        for shape in ((64, 3), (64,), (6,), (3,), (3,), (4, 3), (2,))
+    )
+    return Window(rgb, weight, motion, background, 30.0, 30.0, shoulders, nearby, coding)

@@ -1,3 +1,7 @@
+import dataclasses
+from http import HTTPMethod
+from signal import Signals
+
 import msgpack
 import numpy as np
 import pytest
@@ -34,11 +38,37 @@ def test_a_large_array_is_not_copied():
     assert np.shares_memory(np.frombuffer(codec.encode(Message(Tick(), Number(0, large)))[2], np.uint8), large)
 
 
+@given(
+    st.recursive(
+        st.none()
+        | st.integers(0, 9)
+        | st.text()
+        | st.sampled_from([np.float32(0.1), np.float64(2), Signals.SIGINT, HTTPMethod.GET])
+        | st.sampled_from(
+            [np.arange(6).reshape(2, 3).T, np.zeros((300, 300))[::-1], Skip("why"), Skip(HTTPMethod.GET), Tick()]
+        ),
+        lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner) | st.builds(Number, inner, inner),
+        max_leaves=8,
+    )
+)
+def test_a_consumer_on_the_same_thread_gets_what_a_socket_would_give(value):
+    def described(each):
+        if isinstance(each, np.ndarray):
+            return each.dtype, each.shape, each.flags.c_contiguous, each.flags.writeable, each.tobytes()
+        if isinstance(each, Number | Skip):
+            return type(each), [described(getattr(each, field.name)) for field in dataclasses.fields(each)]
+        if isinstance(each, dict | tuple):
+            return type(each), [described(part) for part in (each.items() if isinstance(each, dict) else each)]
+        return type(each), each
+
+    message = Message(Tick(), Keyed({1: Number(value, np.zeros(1))}))
+    sent = codec.decode([bytes(frame) for frame in codec.encode(message)])
+    assert described(codec.as_received(message).body) == described(sent.body)
+
+
 def test_a_large_array_is_lent_read_only_within_a_thread():
-    large, lent = np.zeros(codec.LARGE_BYTES, np.uint8), []
-    frames = codec.encode(Message(Tick(), Number(0, large)), lent)
-    received = codec.decode_trusted(frames, lent).body.array
-    assert len(frames) == 2
+    large = np.zeros(codec.LARGE_BYTES, np.uint8)
+    received = codec.as_received(Message(Tick(), Number(0, large))).body.array
     assert np.shares_memory(received, large)
     assert large.flags.writeable
     assert not received.flags.writeable

@@ -7,41 +7,15 @@ import pytest
 from rppg_engine.engine import RunError
 from rppg_engine.engine.message import End
 from rppg_engine.engine.runtime.run import Run
-from rppg_engine.engine.runtime.shedding import Stride
 from rppg_engine.engine.runtime.streaming import messages_of
+from support.command import rppg_engine
 from support.servers import wait_for
-from support.toy_graphs import chain, messages, plain, values
-from support.toy_nodes import Count, Scale, Slow, Stuck, Total, Trouble
+from support.toy_graphs import ENVIRONMENT, chain, graph_file, messages, plain, values
+from support.toy_nodes import BatchSize, Buffering, Count, Scale, Slow, Stuck, Total, Trouble
 
 
 def camera(seconds):
     return Count(items=30 * seconds, rate=30, paced=True)
-
-
-def simulate_load(service_seconds, seconds):
-    """A queue served at `service_seconds(now)` an item. Gives the stride and the lateness at each of 30 Hz."""
-    stride, free_at, lateness, history = Stride(), 0.0, 0.0, []
-    for now in (index / 30 for index in range(30 * seconds)):
-        if stride.keeps(now, lateness):
-            lateness = max(0.0, free_at - now) / 0.25
-            free_at = max(free_at, now) + service_seconds(now)
-        history.append((stride.step, lateness))
-    return history
-
-
-@pytest.mark.parametrize(("service", "needed"), [(0.02, 1), (0.04, 2), (0.09, 3), (0.15, 5)])
-def test_the_stride_settles_where_the_graph_keeps_up(service, needed):
-    settled = simulate_load(lambda _: service, 120)[30 * 60 :]
-    assert sum(lateness < 1 for _, lateness in settled) > 0.9 * len(settled)
-    assert max(step for step, _ in settled) <= 2 * needed
-
-
-def test_the_stride_returns_to_every_frame_when_the_load_goes():
-    assert simulate_load(lambda now: 0.1 if now < 40 else 0.005, 65)[-1][0] == 1
-
-
-def test_one_spike_costs_no_frames():
-    assert {step for step, _ in simulate_load(lambda now: 0.4 if now == 1 else 0.005, 5)} == {1}
 
 
 @pytest.mark.realtime
@@ -104,10 +78,48 @@ def test_a_node_that_always_crashes_is_given_up_and_its_restarts_leave_no_thread
 
 
 @pytest.mark.realtime
-def test_a_source_that_is_late_by_itself_keeps_half_its_items():
+def test_a_source_that_is_late_by_itself_keeps_its_items():
     class Behind(Count):
         def read(self, max_latency):
             return (each._replace(arrival=each.arrival - 0.6 * max_latency) for each in super().read(max_latency))
 
     graph = chain(Behind(items=150, rate=50, paced=True), Scale(), max_latency=0.5)
-    assert 75 <= sum(not isinstance(body, End) for _, body in messages(graph)) < 150
+    assert sum(not isinstance(body, End) for _, body in messages(graph)) == 150
+
+
+@pytest.mark.realtime
+def test_a_late_window_still_reaches_the_nodes_that_keep_a_history():
+    graph = chain(camera(3), Total(), Slow(seconds=0.3, until=1.5), BatchSize(), Scale(factor=1))
+    assert values(graph) == [
+        "overloaded",
+        sum(range(31)) + sum(range(61)),
+        sum(range(31)) + sum(range(61)) + sum(range(90)),
+    ]
+
+
+@pytest.mark.realtime
+def test_a_camera_that_does_not_fit_is_closed_says_so_and_is_tried_again_in_a_new_epoch():
+    source = Buffering(items=10**6, rate=30, paced=True, seconds=0.013)
+    run, seen = (
+        Run(chain(source, Scale(factor=1), max_latency=0.5), list("abcd"), cores=1),
+        {name: [] for name in "abcd"},
+    )
+    for _, (tick, body) in messages_of(run, ["n1"]):
+        seen[tick.source].append((tick, plain(body)))
+        if tick.epoch == 2:
+            break
+    assert [value for _, value in seen["a"]] == list(range(len(seen["a"])))
+    returned = seen[tick.source]
+    assert {value for each, value in returned if each.epoch == 1} == {"overloaded"}
+    assert returned[-1][1] == 0
+    assert [each.time for each, _ in returned] == sorted(each.time for each, _ in returned)
+    assert run.statistics().sources[tick.source].nodes["n0"].counters["shed_camera"] > 60
+
+
+@pytest.mark.realtime
+def test_a_node_that_keeps_hanging_ends_the_process(tmp_path):
+    source, trouble = {"items": 10**6, "rate": 10, "paced": True}, {"type": "Trouble", "how": "hang", "at": 0}
+    result = rppg_engine("run", graph_file(tmp_path, source, trouble, stall_timeout=0.3), env=ENVIRONMENT, timeout=50)
+    assert result.returncode == 1
+    assert result.stderr.splitlines()[-1].startswith("error: 3 threads hang, and only a new process gets rid of them")
+    assert "node 'middle' at frame 0" in result.stderr

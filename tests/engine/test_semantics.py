@@ -139,5 +139,5 @@ def test_a_class_that_a_worker_cannot_import_is_refused_with_the_reason():
 def test_two_inputs_of_one_name_and_too_many_cameras_are_refused():
     with pytest.raises(UsageError, match="two inputs have the name 'a'"):
         Run(chain(Count(), Scale()), ["a", "a"])
-    with pytest.raises(UsageError, match="33 live sources are over the limit of 32"):
-        Run(chain(Count(paced=True), Scale()), [str(n) for n in range(33)])
+    with pytest.raises(UsageError, match="1025 live sources are over the limit of 1024"):
+        Run(chain(Count(paced=True), Scale()), [str(n) for n in range(1025)])

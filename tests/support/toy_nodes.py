@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from rppg_engine.engine import (
+    Batched,
     Buffered,
     Capture,
     Keyed,
@@ -175,3 +176,39 @@ class Rows(Node):
 class Stuck(Sink):
     def process(self, value: Payload) -> None:
         time.sleep(60)
+
+
+class BatchSize(Batched):
+    """The sum so far, with the size of the batch that each number was in as its array."""
+
+    def reset(self):
+        self.total = 0
+
+    def prepare(self, number):
+        return [(each.value, len(number)) for each in number]
+
+    def process(self, number: Number) -> Number:
+        value, size = self.prepared(number)
+        self.total += value
+        return Number(self.total, np.array([size]))
+
+
+class Buffering(Count):
+    """A camera whose decoding takes `seconds` a frame."""
+
+    seconds: float = 0.0
+
+    @property
+    def buffers(self):
+        return True
+
+    def read(self, max_latency):
+        for capture in super().read(max_latency):
+            with self.run_context.working(capture.arrival):
+                time.sleep(self.seconds)
+                yield capture
+
+
+class Finite(Count):
+    def duration(self):
+        return self.items / self.rate

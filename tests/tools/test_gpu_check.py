@@ -2,6 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import array_api_compat
 import array_api_strict
 import numpy as np
 import pytest
@@ -52,8 +53,9 @@ def test_a_device_no_faster_than_numpy_fails(monkeypatch):
     assert not gpu_check.check_speed(np, [3])
 
 
-def test_the_script_needs_only_numpy_to_get_as_far_as_cupy(tmp_path):
-    (tmp_path / "numpy").symlink_to(Path(np.__file__).parent)
+def test_the_script_needs_only_its_array_libraries_to_get_as_far_as_cupy(tmp_path):
+    for module in (np, array_api_compat):
+        (tmp_path / module.__name__).symlink_to(Path(module.__file__).parent)
     command = [sys.executable, "-S", gpu_check.__file__]
     result = subprocess.run(command, env={"PYTHONPATH": str(tmp_path)}, capture_output=True, text=True, check=False)
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)

@@ -1,7 +1,7 @@
 """Check that the signal maths gives the same numbers on CUDA as on the CPU, and time both by batch size.
 
-Run `python tools/rigs/gpu_check.py` in a checkout. It needs NumPy and CuPy 13 or later, and nothing installed of this
-project. The exit status is 0 if parity and speed both hold, 1 if not, and 2 without CUDA.
+Run `python tools/rigs/gpu_check.py` in a checkout. It needs only NumPy, CuPy 14 and array-api-compat.
+The exit status is 0 if parity and speed both hold, 1 if not, and 2 without CUDA.
 """
 
 import argparse

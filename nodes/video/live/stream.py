@@ -9,7 +9,7 @@ from typing import NamedTuple
 import av
 
 from rppg_engine.engine import Capture, RunContext, Skip
-from rppg_engine.engine.runtime.shedding import longest_backlog
+from rppg_engine.engine.runtime.overload import longest_backlog
 from rppg_engine.nodes.video.decoding import Decoder, Decoding, picture_format
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.live.cameras import Camera

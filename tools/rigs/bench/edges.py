@@ -7,8 +7,8 @@ import numpy as np
 
 from rppg_engine.engine import Payload, Tick
 from rppg_engine.engine.message import Message
-from rppg_engine.engine.runtime.plan import FRAME_CREDITS, EdgePlan
-from rppg_engine.engine.transport.edges import FarInlet, Outlet
+from rppg_engine.engine.runtime.plan import FRAME_CREDITS
+from rppg_engine.engine.transport.edges import Edge, FarInlet, Outlet
 from rppg_engine.nodes.signal.payloads import Sample
 from rppg_engine.nodes.video.frame import Frame
 
@@ -27,7 +27,7 @@ def payloads(heights: list[int]) -> dict[str, Payload]:
 
 def edge_microseconds(payload: Payload, transport: str) -> float:
     """CPU time of both ends, ZeroMQ's own threads included, over `inproc` or `ipc`."""
-    edge = EdgePlan(0, "a", "b", "value", FRAME_CREDITS, False, None, False, transport == "inproc", False)
+    edge = Edge(0, "a", "b", "value", FRAME_CREDITS, False, None, False, transport == "inproc", False)
     with tempfile.TemporaryDirectory() as folder:
         address = f"{transport}://{folder}/edge"
         inlet, outlet = FarInlet(edge, address), Outlet(edge, address, b"0", live=False)

@@ -17,10 +17,10 @@ def decode(video: str) -> None:
 def bare(video: str, graph_name: str) -> None:
     """The graph's nodes called in turn on one thread, with no socket, encoding or supervisor."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from rppg_engine.engine import Source, Tick
+    from rppg_engine.engine import RunContext, Source, Tick
     from rppg_engine.engine.graph.parameters import fresh
     from rppg_engine.engine.message import End, Message
-    from rppg_engine.engine.runtime.driver import driver_for
+    from rppg_engine.engine.runtime.driver import Role, driver_for
     from rppg_engine.tools import api
 
     graph = api.load(graph_name)
@@ -30,7 +30,13 @@ def bare(video: str, graph_name: str) -> None:
     steps = []
     for step in (graph.steps[name] for name in streams if name != source_name):
         keyed = [port for port, producer in step.producers.items() if streams[producer].keyed]
-        steps.append((step.name, step.producers, driver_for(step.node, keyed, on_period=False)))
+        steps.append(
+            (
+                step.name,
+                step.producers,
+                driver_for(step.node, Role(keyed, bool(streams[step.name].period), batches=True), RunContext()),
+            )
+        )
         steps[-1][2].open()
 
     def feed(message: Message) -> None:

@@ -6,7 +6,7 @@ import math
 END_TOLERANCE_SECONDS = 2e-3
 
 
-class Metronome:
+class PeriodCounter:
     def __init__(self, period: float) -> None:
         self.period = period
         self._passed: int | None = None
