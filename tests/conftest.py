@@ -4,7 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from rppg_engine.engine.context import ONE_THREAD
 from support.needs import lacking
+
+os.environ.update(ONE_THREAD)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

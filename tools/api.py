@@ -111,9 +111,7 @@ def monitor(
 
 def record_nodes(graph: Graph) -> list[str]:
     """The nodes whose records go no further than to sinks."""
-    giving = {name: step for name, step in graph.steps.items() if step.ports.output}
-    giving = {name: step for name, step in giving.items() if step.ports.output and step.ports.output.payload is Records}
-    return [name for name in giving if not any(name in step.producers.values() for step in giving.values())]
+    return graph.giving(Records, last=True)
 
 
 def _graph(graph: Graph | Location) -> Graph:

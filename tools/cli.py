@@ -103,8 +103,9 @@ def _app(wanted: str | None) -> typer.Typer:
 
 
 def main() -> None:
-    # Set before NumPy loads. Its matrices here are small, and a pool per library would fight over the cores.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # As `engine.context.ONE_THREAD` says. Importing that would make `--help` three times as slow.
+    for variable in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
+        os.environ.setdefault(variable, "1")
     try:
         _app(next(iter(sys.argv[1:]), None))()
     except SystemExit as leaving:

@@ -104,6 +104,9 @@ class Overload:
         served = sorted(loads.keys() - self._waiting, key=lambda each: self._shares[each].rank)
         self._note_lags(now, {each: loads[each].lag for each in served})
         crowded = 2 * len(self._behind) > len(served) > 1
+        on_trial = self._paused_at < self._resumed_at > now - 2 * TRIAL_SECONDS
+        # A trial that puts the others behind too has failed, and is not waited out.
+        patience = SETTLING_SECONDS if on_trial and crowded else PAUSE_AFTER_SECONDS
         starved = []
         for source in served:
             share, load = self._shares[source], loads[source]
@@ -111,7 +114,7 @@ class Overload:
             too_slow_by_itself = not crowded and load.decoding + load.nodes / share.stride > 0.9 * load.interval > 0
             if too_slow_by_itself and behind_for > THIN_AFTER_SECONDS:
                 self._shares[source] = replace(share, stride=_stride(load, 0.8))
-            elif behind_for > PAUSE_AFTER_SECONDS and source != served[0]:
+            elif behind_for > patience and source != served[0]:
                 starved.append(source)
             elif share.stride > 1 and source not in self._behind:
                 self._shares[source] = replace(share, stride=min(share.stride, _stride(load, 0.7)))

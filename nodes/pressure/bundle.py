@@ -60,7 +60,6 @@ class Network:
     """A bundle's net with its embedding table. One instance serves one thread."""
 
     def __init__(self, network: bytes, embeddings: bytes) -> None:
-        cv2.setNumThreads(1)
         self._net = cv2.dnn.readNetFromONNX(np.frombuffer(network, np.uint8))
         self._table: NDArray[np.float32] = np.load(io.BytesIO(embeddings), allow_pickle=False)
 

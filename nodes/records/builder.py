@@ -26,9 +26,6 @@ class RecordBuilder(Node):
     label: str | None = None
     """Add a `label` field with this text, to tell apart the records of several record nodes."""
 
-    def __post_init__(self) -> None:
-        self._earlier_labels: list[Any] = []
-
     def process(
         self,
         tick: Tick,
@@ -56,13 +53,9 @@ class RecordBuilder(Node):
                 row |= _waveform_fields(rate)
             rows.append(as_row(row | _live_fields(tick)))
         if isinstance(records, Records):
-            self._earlier_labels = list(dict.fromkeys(row.get("label") for row in records.rows))
-            if self.label in self._earlier_labels:
+            if any(each.get("label") == self.label for each in records.rows):
                 raise RunError("its records could not be told from those that it passes on; give it a label of its own")
             rows = [*records.rows, *rows]
-        elif records is not None and all(each["status"] == records.reason for each in rows):
-            # A late window is shed from all inputs at once, and each way of reading still owes its record.
-            rows = [row | {"label": label} for label in self._earlier_labels for row in rows] + rows
         # A CSV has one header, so every record gets every field.
         fields = dict.fromkeys(name for row in rows for name in row)
         return Records(tuple(fields | row for row in rows))

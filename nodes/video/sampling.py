@@ -20,8 +20,6 @@ Placement: TypeAlias = NDArray[np.float64]
 # The red and blue shares of luma, from ITU-R BT.601, BT.709 and BT.2020.
 _LUMA_SHARES = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722), "bt2020": (0.2627, 0.0593)}
 
-cv2.setNumThreads(1)
-
 
 @cache
 def _yuv_to_rgb(matrix: str, full_range: bool) -> Floats:

@@ -91,8 +91,8 @@ def test_a_device_array_stays_put_within_a_thread_and_comes_to_the_host_otherwis
         def get(self):
             return np.arange(3)
 
-    message, held = Message(Tick(), Number(0, OnDevice())), []
-    assert codec.decode_trusted(codec.encode(message, held), held).body.array is message.body.array
+    message = Message(Tick(), Number(0, OnDevice()))
+    assert codec.as_received(message).body.array is message.body.array
     assert codec.decode(codec.encode(message)).body.array.tolist() == [0, 1, 2]
 
 

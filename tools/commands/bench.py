@@ -1,9 +1,7 @@
 """`rppg-engine bench`"""
 
 import json
-import os
 import shutil
-import signal
 import sys
 import tempfile
 from contextlib import nullcontext
@@ -36,12 +34,14 @@ def bench(
 ) -> None:
     """Measure speed and memory beside decoding alone, a bare loop and other tools."""
     from rppg_engine.engine import UsageError
+    from rppg_engine.engine.context import usable_cores
     from rppg_engine.engine.display import markdown_table
     from rppg_engine.engine.files.output import Output
     from rppg_engine.engine.graph.names import unknown
     from rppg_engine.tools import api
     from rppg_engine.tools.evaluation.peers import PEERS
     from rppg_engine.tools.rigs.bench.suite import PARTS, Bench
+    from rppg_engine.tools.running.service import stop_on_signals
 
     for part in set(parts or []) - set(PARTS):
         raise UsageError(unknown("part", part, PARTS))
@@ -50,10 +50,9 @@ def bench(
     if not api.record_nodes(api.load(graph)):
         raise UsageError(f"{graph} gives no records, so there is nothing to compare")
     setup = f"{graph} on {seconds} s of {f'real video, {video.name}' if video else 'rendered video'}"
-    setup += f", {megabits:g} Mb/s at 720p, {len(os.sched_getaffinity(0))} cores"
+    setup += f", {megabits:g} Mb/s at 720p, {usable_cores()} cores"
     print(setup)
-    # As Ctrl-C does, so that the servers are stopped.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stop_on_signals()
     tables = {}
     with (
         Output(output, private=False) if output else nullcontext() as file,

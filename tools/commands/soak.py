@@ -1,7 +1,6 @@
 """`rppg-engine soak`"""
 
 import re
-import signal
 import tempfile
 from pathlib import Path
 from typing import Annotated
@@ -27,6 +26,7 @@ def soak(
     """
     from rppg_engine.engine import RunError, UsageError
     from rppg_engine.tools.rigs.soak.trial import Trial
+    from rppg_engine.tools.running.service import stop_on_signals
 
     sides = re.fullmatch(r"(\d{2,3}[02468])x(\d{2,3}[02468])", size)
     if not sides:
@@ -36,8 +36,7 @@ def soak(
             keep.mkdir(parents=True)
         except OSError as error:
             raise UsageError(f"--keep {keep}: {error.strerror}") from None
-    # As Ctrl-C does, so that the servers are stopped.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stop_on_signals()
     pixels = int(sides[1]), int(sides[2])
     trial = Trial(graph, parse_settings(settings), 60 * minutes, cameras, pixels, fault_every, seed)
     with tempfile.TemporaryDirectory(prefix="soak-") as temporary:

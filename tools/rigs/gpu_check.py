@@ -19,7 +19,8 @@ if __name__ == "__main__" and find_spec("rppg_engine") is None:
     package.__path__ = [str(Path(__file__).resolve().parents[2])]
 
 from rppg_engine.nodes.pulse.blend import blend
-from rppg_engine.nodes.pulse.extractors import BLOOD_COLOUR, METHODS
+from rppg_engine.nodes.pulse.blood import BLOOD_RGB
+from rppg_engine.nodes.pulse.extractors import METHODS
 from rppg_engine.nodes.signal import filters, vmd
 from rppg_engine.nodes.signal.arrays import Array, device_namespace, namespace, on_cuda, to_host
 
@@ -61,7 +62,7 @@ def make_input(traces: int, dtype: str, seconds: float = 10.0) -> tuple[Array, A
     random = np.random.default_rng(0)
     patches, times = -(-traces // 3), np.arange(round(seconds * RATE_HZ)) / RATE_HZ
     phase = 2 * np.pi * random.uniform(0.8, 2.8, (patches, 1, 1)) * times
-    pulse = np.array(BLOOD_COLOUR)[:, None] * (np.sin(phase) + 0.4 * np.sin(2 * phase + 1))
+    pulse = np.array(BLOOD_RGB)[:, None] * (np.sin(phase) + 0.4 * np.sin(2 * phase + 1))
     motion = np.cumsum(random.normal(0, 0.002, (6, times.size)), axis=-1)
     change = 0.1 * motion[0] - 0.01 * pulse + random.normal(0, 0.001, pulse.shape)
     return (random.uniform(60, 200, (patches, 3, 1)) * (1 + change)).astype(dtype), motion.astype(dtype)

@@ -18,12 +18,21 @@ class StoppedEarlyError(RunError):
     """A run on files was stopped before their end."""
 
 
-def execute(run: Run) -> None:
-    """Execute `run`, which SIGINT, SIGTERM and SIGHUP stop in order."""
+def _interrupt() -> None:
+    raise KeyboardInterrupt
+
+
+def stop_on_signals(stop: Callable[[], None] = _interrupt) -> None:
+    """Have SIGINT, SIGTERM and SIGHUP call `stop`. By default they unwind the stack, so that clean-ups run."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-            signal.signal(number, lambda *_: run.stop())
-    # Each socket takes a descriptor, and the usual soft limit of 1024 is less than 32 cameras need.
+            signal.signal(number, lambda *_: stop())
+
+
+def execute(run: Run) -> None:
+    """Execute `run`, which the signals stop in order."""
+    stop_on_signals(run.stop)
+    # Each socket takes a descriptor, and the usual soft limit of 1024 is less than a hundred cameras need.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 14)), hard))

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from rppg_engine.engine import NO_KEY, Keyed, RunError, Skip, Tick
+from rppg_engine.engine.message import Message
+from rppg_engine.engine.testing import SimulatedClock, run_node
 from rppg_engine.nodes.pressure.payloads import Pressure
 from rppg_engine.nodes.pulse.payloads import HeartRate
 from rppg_engine.nodes.records.builder import RecordBuilder
@@ -32,9 +34,10 @@ def test_without_a_face_one_record_says_why():
 
 
 def test_a_shed_window_leaves_a_record_for_every_label():
-    first, second, late = RecordBuilder(label="pos"), RecordBuilder(label="mine"), Skip("overloaded")
-    second.process(TICK, Keyed({0: GOOD}), records=first.process(TICK, Keyed({0: GOOD})))
-    rows = second.process(TICK, Keyed({0: late}), records=late).rows
+    tick, clock = TICK._replace(max_latency=0.25), SimulatedClock(1.0)
+    ((_, first),) = run_node(RecordBuilder(label="pos"), [Message(tick, Keyed({0: GOOD}))], clock=clock)
+    inputs = {"heart_rate": Keyed({0: GOOD}), "records": first}
+    rows = run_node(RecordBuilder(label="mine"), [Message(tick, inputs)], clock=clock)[0].body.rows
     assert [(row["label"], row["status"]) for row in rows] == [("pos", "overloaded"), ("mine", "overloaded")]
 
 

@@ -16,7 +16,9 @@ def decode(video: str) -> None:
 
 def bare(video: str, graph_name: str) -> None:
     """The graph's nodes called in turn on one thread, with no socket, encoding or supervisor."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from rppg_engine.engine.context import ONE_THREAD
+
+    os.environ.update(ONE_THREAD)
     from rppg_engine.engine import RunContext, Source, Tick
     from rppg_engine.engine.graph.parameters import fresh
     from rppg_engine.engine.message import End, Message

@@ -1,6 +1,5 @@
 """`run -o FOLDER/`: one result per input, with finished ones skipped and bad ones reported."""
 
-import signal
 import sys
 from collections.abc import Sequence
 from contextlib import closing
@@ -18,13 +17,14 @@ from rppg_engine.tools.running.batch.folder import ResultsFolder
 from rppg_engine.tools.running.batch.local import run_locally
 from rppg_engine.tools.running.batch.results import Item, plan_items
 from rppg_engine.tools.running.jobs import OUTPUT_NODE, Job, with_output
+from rppg_engine.tools.running.service import stop_on_signals
 
 
 def run_files(job: Job, inputs: Sequence[str], folder: Path, extension: str | None, cluster: str | None) -> None:
     graph = job.load()
     items = _plan(graph, inputs or list(graph.sources.values()), folder, extension)
     failed = 0
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stop_on_signals()
     try:
         with ResultsFolder(folder, graph, items) as results:
             pending = results.pending

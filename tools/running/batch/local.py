@@ -8,6 +8,7 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 
+from rppg_engine.engine.context import usable_cores
 from rppg_engine.engine.logs import configure_logging
 from rppg_engine.tools.running.batch.results import Item
 from rppg_engine.tools.running.batch.task import run_file
@@ -19,12 +20,13 @@ def run_locally(job: Job, items: Sequence[Item]) -> Generator[tuple[Item, str | 
     waiting = list(reversed(items))
     running: dict[Future[str | None], tuple[Item, ProcessPoolExecutor]] = {}
     # One pool to a core: a file that crashes its process breaks that pool, and no other file's.
-    idle = [_pool() for _ in range(min(len(os.sched_getaffinity(0)), len(items)))]
+    idle = [_pool() for _ in range(min(usable_cores(), len(items)))]
+    cores = usable_cores() // (len(idle) or 1)
     try:
         while waiting or running:
             while waiting and idle:
                 item, pool = waiting.pop(), idle.pop()
-                running[pool.submit(run_file, job, item.source, item.unfinished)] = (item, pool)
+                running[pool.submit(run_file, job, item.source, item.unfinished, cores)] = (item, pool)
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 item, pool = running.pop(future)
                 try:

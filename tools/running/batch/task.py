@@ -10,14 +10,14 @@ from rppg_engine.nodes.sinks.terminal import Terminal
 from rppg_engine.tools.running.jobs import Job
 
 
-def run_file(job: Job, source: str, output: Path) -> str | None:
+def run_file(job: Job, source: str, output: Path, cores: int = 1) -> str | None:
     """Gives the cause of a failure, or None."""
     for leftover in (output, partial_name(output)):  # What an earlier attempt left is not worth a copy.
         leftover.unlink(missing_ok=True)
     try:
         graph = job.load(str(output))
         steps = {name: step for name, step in graph.steps.items() if not isinstance(step.node, Terminal)}
-        Run(replace(graph, steps=steps), [source]).execute()
+        Run(replace(graph, steps=steps), [source], cores=cores).execute()
     except RunError as error:
         return str(error)
     return None
