@@ -156,10 +156,12 @@ def read_table(path: Path, required: Sequence[str | tuple[str, ...]], *, header:
     return table
 
 
-def read_waveform(path: Path) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Rising times in seconds and the values at them, from the columns `t` and `ppg`."""
-    table = read_table(path, [("t", "time", "seconds", "t_s", "time_s"), ("ppg", "bvp", "pulse", "value")])
-    times, values = table.numbers("t"), table.numbers("ppg")
+def read_waveform(
+    path: Path, names: tuple[str, ...] = ("ppg", "bvp", "pulse", "value")
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Rising times in seconds and the values at them, from the column `t` and one of `names`."""
+    table = read_table(path, [("t", "time", "seconds", "t_s", "time_s"), names])
+    times, values = table.numbers("t"), table.numbers(names[0])
     if len(times) < 2:
         raise TableError(f"{path}: a waveform needs at least two rows")
     if (stalls := np.flatnonzero(np.diff(times) <= 0)).size:

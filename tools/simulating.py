@@ -11,7 +11,7 @@ from rppg_engine.engine.display import progress
 from rppg_engine.engine.files.output import OutputFolder
 from rppg_engine.nodes.simulation.clip import truth_path, write_implanted
 from rppg_engine.nodes.simulation.implant import DEPTH_RANGE
-from rppg_engine.nodes.simulation.pulses import Recording, Rhythm
+from rppg_engine.nodes.simulation.pulses import BreathRecording, Recording, Rhythm
 from rppg_engine.nodes.simulation.scene import Step, Subject
 from rppg_engine.nodes.video.files import VideoFile
 from rppg_engine.tools import api
@@ -73,6 +73,15 @@ def parse_pulse(
     if not any(harmonics):
         raise UsageError("--harmonics are all 0; for no pulse, use --pulse none")
     return Rhythm(rates[0], (rates[-1] - rates[0]) / seconds, harmonics, variability)
+
+
+def parse_breathing(text: str) -> Rhythm | Recording:
+    if not re.fullmatch(r"[\d.,-]+", text):
+        return BreathRecording.read(Path(text))
+    rates = parse_numbers(text, "--breathing")
+    if len(rates) > 1 or not 2 <= rates[0] <= 80:
+        raise UsageError(f"--breathing {text}: give one rate, from 2 to 80 a minute")
+    return Rhythm(rates[0], harmonics=(1, 0.2))
 
 
 def parse_size(text: str) -> tuple[int, int]:

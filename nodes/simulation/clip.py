@@ -169,4 +169,5 @@ def _subject_truth(subject: Subject, tone: float, seconds: float) -> dict[str, A
         "rate_hz": _TRUTH_HZ,
         "ppg": pulse(times).round(3).tolist() if pulse else None,
         "beats": pulse.beats(times).round(4).tolist() if isinstance(pulse, Rhythm) else None,
+        "breath": subject.breath(times).round(3).tolist() if subject.breath else None,
     }

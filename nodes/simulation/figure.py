@@ -16,6 +16,7 @@ _POSE_RMS = np.array([math.radians(10), math.radians(5), math.radians(3), 0.05, 
 _MOTION_HZ, _MOTION_KNEE_HZ, _MOTION_TONES = (0.03, 3.0), 0.25, 60
 _NOD_RADIANS = math.radians(3)
 _SLOPE_SECONDS = 0.06
+_HEAD_BREATH = 0.3  # of the shoulders' rise; the neck takes up the rest
 
 
 class Figure:
@@ -34,7 +35,9 @@ class Figure:
         rows, columns = np.indices(size[::-1], np.float32)
         x, y = (columns - centre[0]) / face_width, (rows - centre[1]) / face_width
         share = optics.head_share(x, y)
-        left, top, width, height = cv2.boundingRect(((share > 0) | (self.still_skin > 0.01)).astype(np.uint8))
+        lift = np.maximum(np.clip((y - 0.5) / 0.4, 0, 1), _HEAD_BREATH * share) * (subject.breath is not None)
+        changing = (share > 0) | (lift > 0) | (self.still_skin > 0.01)
+        left, top, width, height = cv2.boundingRect(changing.astype(np.uint8))
         self.box = np.s_[top : top + max(height, 2), left : left + max(width, 2)]
         """The part of the column that ever changes."""
         x, y, share, picture, skin = (whole[self.box] for whole in (x, y, share, self.still, self.still_skin))
@@ -50,8 +53,8 @@ class Figure:
         lateness = -darkening * optics.pulse_delay(x, y, random.spawn(1)[0])[..., None]
         self._pictures = np.stack([picture, darkening, lateness, *shades], dtype=np.float32).reshape(5, -1)
         self._shape = picture.shape
-        fields = [np.indices(x.shape)[1], np.indices(x.shape)[0], depth, share, share * x, share * y]
-        self._fields = np.stack(fields, dtype=np.float32).reshape(6, -1)
+        fields = [np.indices(x.shape)[1], np.indices(x.shape)[0], depth, share, share * x, share * y, lift[self.box]]
+        self._fields = np.stack(fields, dtype=np.float32).reshape(7, -1)
         self._fields[2:] *= face_width
 
         # Many tones at random frequencies: a spectrum that falls smoothly and reaches into the pulse band.
@@ -78,18 +81,27 @@ class Figure:
         pulse = self._subject.pulse or np.zeros_like
         before, volume, after = pulse(time + _SLOPE_SECONDS * np.array([-0.5, 0, 0.5]))
         weights = np.array([1, volume, (after - before) / _SLOPE_SECONDS, *np.sin(pose[:2])], np.float32)
-        return self._warp((weights @ self._pictures).reshape(self._shape), pose)
+        return self._warp((weights @ self._pictures).reshape(self._shape), pose, time)
 
     def skin(self, time: float) -> Floats:
         """The skin inside `box`."""
-        return self._warp(self.still_skin[self.box], self.pose(time))
+        return self._warp(self.still_skin[self.box], self.pose(time), time)
 
-    def _warp(self, picture: Floats, pose: NDArray[np.float64]) -> Floats:
-        if not pose.any():
+    def _warp(self, picture: Floats, pose: NDArray[np.float64], time: float) -> Floats:
+        breath = self._subject.breath
+        if not pose.any() and not breath:
             return picture
         yaw, pitch, roll, x, y, size = pose
-        across = [1, 0, -math.sin(yaw), -x, -size, roll]
-        down = [0, 1, -math.sin(pitch), -y, -roll, -size]
+        across = [1, 0, -math.sin(yaw), -x, -size, roll, 0]
+        down = [
+            0,
+            1,
+            -math.sin(pitch),
+            -y,
+            -roll,
+            -size,
+            self._subject.breath_depth * float(breath(time)) if breath else 0,
+        ]
         columns, rows = (np.array([across, down], np.float32) @ self._fields).reshape(2, *self._shape[:2])
         return np.asarray(cv2.remap(picture, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
 

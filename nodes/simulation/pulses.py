@@ -11,7 +11,6 @@ from rppg_engine.nodes.tables import read_waveform
 
 # Breathing and the baroreflex's Mayer waves, the two rhythms that modulate a resting heart.
 _MODULATION_HZ = np.array([0.25, 0.095])
-_BASELINE_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -42,16 +41,19 @@ class Rhythm:
 class Recording:
     """A recorded PPG with systole up, less its drifting baseline. Time 0 is its first sample."""
 
+    name = "PPG"
+    baseline_seconds = 3.0
+
     def __init__(self, times: ArrayLike, values: ArrayLike) -> None:
         t = np.asarray(times, np.float64)
         self.seconds = float(t[-1] - t[0])
         self._times = np.linspace(0, self.seconds, len(t))
         even = np.interp(self._times, t - t[0], np.asarray(values, np.float64))
-        half = max(1, round(min(_BASELINE_SECONDS / self.seconds, 1) * len(t) / 2))
+        half = max(1, round(min(self.baseline_seconds / self.seconds, 1) * len(t) / 2))
         kernel = np.hanning(2 * half + 3)[1:-1]
         pulse = even - np.convolve(np.pad(even, half, "reflect"), kernel / kernel.sum(), "valid")
         if np.ptp(even) == 0:
-            raise UsageError("the PPG is flat")
+            raise UsageError(f"the {self.name} is flat")
         self._values = (pulse - pulse.mean()) / pulse.std()
 
     @classmethod
@@ -60,3 +62,14 @@ class Recording:
 
     def __call__(self, times: ArrayLike) -> NDArray[np.float64]:
         return np.asarray(np.interp(np.asarray(times, np.float64), self._times, self._values))
+
+
+class BreathRecording(Recording):
+    """A recorded breathing trace, which rises as the lungs fill."""
+
+    name = "breathing trace"
+    baseline_seconds = 30.0
+
+    @classmethod
+    def read(cls, path: Path) -> Recording:
+        return cls(*read_waveform(path, ("resp", "breath", "breathing", "value")))

@@ -28,6 +28,10 @@ class Subject:
     """From the centre of this person's column, right and down, in face widths."""
     recoil: float = 0.0
     """RMS of the head's movement with each beat, in face widths."""
+    breath: Rhythm | Recording | None = None
+    """How full the lungs are. It lifts the shoulders, and the head by less."""
+    breath_depth: float = 0.004
+    """RMS of the shoulders' rise, in face widths. The default is 0.6 mm on an adult: quiet breathing."""
 
 
 class Step(NamedTuple):
@@ -73,8 +77,9 @@ class Scene:
 
     def __post_init__(self) -> None:
         for subject in self.subjects:
-            if isinstance(subject.pulse, Recording) and subject.pulse.seconds < self.seconds - 2 / self.fps:
-                raise UsageError(f"the PPG lasts {subject.pulse.seconds:.2f} s and the clip {self.seconds:g} s")
+            for trace in (subject.pulse, subject.breath):
+                if isinstance(trace, Recording) and trace.seconds < self.seconds - 2 / self.fps:
+                    raise UsageError(f"the {trace.name} lasts {trace.seconds:.2f} s and the clip {self.seconds:g} s")
 
     def times(self) -> NDArray[np.float64]:
         """When each frame that arrives was taken, in seconds. The first is at 0."""

@@ -34,6 +34,8 @@ def simulate(
         _clip_option("RMS of the pulse, as a share of green: 0.002, or with --into 0.001 to 0.005.", min=0, max=0.1),
     ] = None,
     recoil: Annotated[float, _clip_option("RMS of the head's move at each beat, in face widths.", min=0, max=0.01)] = 0,
+    breathing: Annotated[str | None, _clip_option("Breaths a minute, or a CSV of t and resp.")] = None,
+    breath_depth: Annotated[float, _clip_option("RMS of the shoulders' rise, in face widths.", min=0, max=0.1)] = 0.004,
     size: Annotated[str, _clip_option("Width and height in pixels.")] = "640x480",
     fps: Annotated[float, _clip_option("Frames per second.", min=1, max=240)] = 30,
     face_width: Annotated[float | None, _clip_option("In pixels.", min=8, max=4096)] = None,
@@ -94,8 +96,10 @@ def simulate(
         simulating.implant_into(into, output, Subject(None, wanted, depth, recoil=recoil), codec, crf, seed)
         return
     depth = Subject.strength if strength is None else strength
+    breath = None if breathing is None else simulating.parse_breathing(breathing)
+    movement: dict[str, Any] = {"recoil": recoil, "breath": breath, "breath_depth": breath_depth}
     subjects = (
-        Subject(picture, simulating.parse_pulse(text, seconds, shape, variability), depth, recoil=recoil)
+        Subject(picture, simulating.parse_pulse(text, seconds, shape, variability), depth, **movement)
         for picture, text in zip(portraits, pulses, strict=True)
     )
     scene = Scene(

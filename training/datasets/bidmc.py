@@ -54,6 +54,11 @@ def _read(path: Path) -> Stay:
         ppg, impedance, breaths = (arrays[name].astype(np.float64) for name in ("ppg", "resp", "breaths"))
     times = np.arange(ppg.size) / RATE_HZ
     pulse = Recording(times, ppg)
-    rates = 60 * np.fft.rfftfreq(ppg.size, 1 / RATE_HZ)
-    power = np.convolve(np.abs(np.fft.rfft(pulse(times))) ** 2, np.ones(25), "same") * ((rates > 50) & (rates < 140))
-    return Stay(int(path.stem), pulse, impedance, breaths, float(rates[power.argmax()]))
+    return Stay(int(path.stem), pulse, impedance, breaths, strongest_bpm(pulse(times), RATE_HZ))
+
+
+def strongest_bpm(pulse: NDArray[np.float64], rate_hz: float) -> float:
+    """The usual rate of a long contact pulse of someone at rest."""
+    rates = 60 * np.fft.rfftfreq(pulse.size, 1 / rate_hz)
+    power = np.convolve(np.abs(np.fft.rfft(pulse)) ** 2, np.ones(25), "same") * ((rates > 50) & (rates < 140))
+    return float(rates[power.argmax()])
