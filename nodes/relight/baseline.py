@@ -1,5 +1,6 @@
-"""The slow part of a signal: what the skin's colour would have been without a pulse."""
+"""The slow part of a signal: what a place's colour and position would have been without a pulse."""
 
+from collections import deque
 from functools import lru_cache
 
 import numpy as np
@@ -38,3 +39,43 @@ def _solve(milliseconds: bytes) -> Floats:
 
 def _slow(lags: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.exp(-0.5 * (lags / _SLOW_SECONDS) ** 2)
+
+
+class Traces:
+    """The steps of the last seconds, in a ring whose size follows the frame rate."""
+
+    def __init__(self, ahead_seconds: float) -> None:
+        self._ahead = ahead_seconds
+        self._times = np.empty(0)
+        self._steps = np.empty(0, np.float32)
+        self._cuts: deque[float] = deque()
+        self._needed_from = self._shot_start = -np.inf
+
+    def add(self, time: float, step: Floats, cut: bool) -> None:
+        """After a `cut` the trace starts anew, as at the start of a clip."""
+        if not len(self._times) or self._times.min() > self._needed_from:
+            more = 16 + len(self._times) // 4
+            self._times = np.append(self._times, np.full(more, -np.inf))
+            self._steps = np.concatenate([self._steps.reshape(-1, *step.shape), np.zeros((more, *step.shape), "f4")])
+        oldest = self._times.argmin()
+        self._times[oldest], self._steps[oldest] = time, step
+        if cut:
+            self._cuts.append(time)
+
+    def fast_part(self, time: float) -> Floats:
+        """The trace at the sample at `time`, less its baseline. Ask in order of time."""
+        self._needed_from = time - PAST_SECONDS
+        slots = self._around(time)
+        offsets = self._times[slots] - time
+        # The trace is the running sum of the steps, so a step counts with the weights of all samples from it on.
+        shares = np.zeros(len(self._times), np.float32)
+        shares[slots] = (offsets <= 0) - np.cumsum(baseline_weights(offsets)[::-1])[::-1]
+        return np.tensordot(shares, self._steps, 1)
+
+    def _around(self, time: float) -> NDArray[np.intp]:
+        while self._cuts and self._cuts[0] <= time:
+            self._shot_start = self._cuts.popleft()
+        order = np.argsort(self._times, kind="stable")
+        times = self._times[order]
+        in_shot = (times >= self._shot_start) & (times < (self._cuts[0] if self._cuts else np.inf))
+        return order[in_shot & (times - time > 1e-3 - PAST_SECONDS) & (times - time < self._ahead + 1e-3)]

@@ -1,16 +1,18 @@
-"""Measuring how the skin's colour changes, everywhere in the picture and without a face tracker.
+"""Measuring how each place in the picture moves and changes colour, with no face tracker and no notion of skin.
 
-The meter compares each thumbnail with the one before it along the optical flow, and keeps only those steps. So a mask
-that changes, a track that slips and a face that turns put no jump into its traces.
+The meter compares each frame with the one before it along the optical flow, and gives only those steps. So a track
+that slips and a face that turns put no jump into their sum.
 """
 
-from typing import cast
+from typing import NamedTuple, cast
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from rppg_engine.nodes.relight.baseline import PAST_SECONDS, baseline_weights
+from rppg_engine.nodes.relight.pyramid import enlarged, filled_ratio, halved, sampled_at, slope_along, weighted
+from rppg_engine.nodes.relight.thumbnail import Canvas
+from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.sampling import Floats
 
 DARK_LEVEL = np.float32(8)
@@ -18,106 +20,94 @@ DARK_LEVEL = np.float32(8)
 
 # Far above the noise: weights that cut into it would shrink the pulse that is measured.
 _OUTLIER_SHARE, _OUTLIER_LEVELS = 0.06, 10.0
-_STIRRED_LEVELS = 8
+_FILL_LEVEL = 0.16
+# A cut is where this share of the picture is an outlier even along the flow.
+_CUT_SHARE = 0.3
+# The coarse flow errs by about this many thumbnail pixels, so less than that is left to the fine one.
 _STILL_PIXELS = 0.2
 _FLOW_MIN_SIDE = 32
-_FILL_LEVELS = 5
-_FILL_WEIGHT = 0.02
+# The five-point derivative. The usual three-point one would overstate motion by about 8%.
+_DERIVATIVE, _SAME = np.array([1, -8, 0, 8, -1], np.float32) / 12, np.ones(1, np.float32)
+# Squared slope in 8-bit steps a pixel, below which a place is taken to move with its surroundings.
+_FLAT = np.float32(0.15)
 
 
-def weighted(values: Floats, weight: Floats) -> Floats:
-    """(rows, columns, 3) times (rows, columns)."""
-    return cast("Floats", cv2.multiply(values, cv2.merge([weight] * 3)))
+class Step(NamedTuple):
+    """What happened between two frames."""
+
+    colour: Floats
+    """(rows, columns, 3) on the thumbnail: the relative change in RGB."""
+    shift: Floats
+    """(rows / 2, columns / 2, 2): the movement in thumbnail pixels, x then y."""
+    texture: Floats
+    """(rows / 2, columns / 2): the mean squared slope of the picture, which says how well `shift` is known."""
+    cut: bool
+    """The frames have too little in common. The steps are then 0."""
 
 
-def enlarged(cells: Floats, like: NDArray[np.generic]) -> Floats:
-    """One level up the image pyramid, to the size of `like`."""
-    return cast("Floats", cv2.pyrUp(cells, dstsize=like.shape[1::-1]))
-
-
-def halved(picture: Floats) -> Floats:
-    """One level down the image pyramid."""
-    return cast("Floats", cv2.pyrDown(picture))
-
-
-def filled_ratio(amount: Floats, total: Floats, levels: int = _FILL_LEVELS) -> Floats:
-    """`amount / total`, taken from ever wider surroundings where `total` is near 0 (Gortler et al. 1996)."""
-    doubt = np.float32(_FILL_WEIGHT * DARK_LEVEL)
-    if not levels:
-        return cast("Floats", amount / (total + doubt / 100))
-    around = enlarged(filled_ratio(halved(amount), halved(total), levels - 1), total)
-    return cast("Floats", (amount + doubt * around) / (total + doubt))
-
-
-class Motion:
-    """Lays each thumbnail over the one before it."""
-
-    def __init__(self, first: Floats) -> None:
+class Meter:
+    def __init__(self) -> None:
         self._solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
         self._solver.setFinestScale(1)
         self._solver.setPatchStride(3)
-        self._grid = np.dstack(list(np.indices(first.shape[:2], np.float32)[::-1]))
-        self._pictures, self._grey = (first, first), _grey(first)
-        self.flow: Floats = np.zeros_like(self._grid)
-        """(rows, columns, 2): how far each pixel moved since the thumbnail before, x then y."""
-        self.stirred: NDArray[np.bool_] = np.zeros(first.shape[:2], bool)
-        """Where the picture changed by much more than noise or a pulse."""
+        self._last: tuple[Floats, NDArray[np.uint8], Floats] | None = None
 
-    def advance(self, picture: Floats) -> None:
-        grey = _grey(picture)
-        if min(grey.shape) >= _FLOW_MIN_SIDE:
-            self.flow = self._solver.calc(self._grey, grey, None)  # type: ignore[call-overload]
-            # A tremor is better cancelled than followed: the flow errs by as much, and the neck throbs with the pulse.
-            speed = cv2.transform(np.square(self.flow), np.ones((2, 2)))
-            self.flow *= speed / (speed + _STILL_PIXELS**2)
-        self.stirred = cv2.absdiff(grey, self._grey) > _STIRRED_LEVELS
-        self._pictures, self._grey = (self._pictures[1], picture), grey
-
-    def step(self, skin: Floats) -> Floats:
-        """The relative change in the skin's colour between the last two thumbnails, (rows, columns, 3)."""
-        # Both go half way, so that interpolation blurs them alike.
-        before, after = (
-            cv2.remap(part, self._grid + half * self.flow, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-            for part, half in zip(self._pictures, (-0.5, 0.5), strict=True)
-        )
-        change, level = after - before, np.maximum(after + before, 0) / 2 + DARK_LEVEL
+    def __call__(self, frame: Frame) -> tuple[Floats, Step]:
+        """The frame's thumbnail, and the step to it. The first frame, and one of another size, count as cuts."""
+        canvas = Canvas(frame)
+        picture = canvas.thumbnail()
+        grey = cast("NDArray[np.uint8]", cv2.convertScaleAbs(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)))
+        now = picture, grey, _detail(canvas.grey())
+        last, self._last = self._last if self._last and self._last[0].shape == picture.shape else now, now
+        flow = self._coarse_flow(last[1], grey)
+        # The detail has twice the size, so a flow in thumbnail pixels takes it half way.
+        rest, texture = _fine_flow(*_met_half_way(last[2], now[2], enlarged(flow, now[2])))
+        before, after = _met_half_way(last[0], picture, flow / 2)
+        level = np.maximum(after + before, 0) / 2 + DARK_LEVEL
+        change = after - before + slope_along(level, enlarged(rest, level))
         surprise = np.square(change[..., 1] / (_OUTLIER_SHARE * level[..., 1] + _OUTLIER_LEVELS))
-        weight = skin / (1 + np.square(surprise))
-        return filled_ratio(weighted(change, weight), weighted(level, weight))
+        if last is now or np.count_nonzero(surprise > 1) > _CUT_SHARE * surprise.size:
+            return picture, Step(np.zeros_like(picture), np.zeros_like(rest), texture, cut=True)
+        weight = 1 / (1 + np.square(surprise))
+        colour = filled_ratio(weighted(change, weight), weighted(level, weight), _FILL_LEVEL, levels=3)
+        return picture, Step(colour, halved(flow) + rest, texture, cut=False)
+
+    def _coarse_flow(self, before: NDArray[np.uint8], after: NDArray[np.uint8]) -> Floats:
+        if min(after.shape) < _FLOW_MIN_SIDE:
+            return np.zeros((*after.shape, 2), np.float32)
+        flow = self._solver.calc(before, after, None)  # type: ignore[call-overload]
+        speed = cv2.transform(np.square(flow), np.ones((2, 2)))
+        return cast("Floats", flow * (speed / (speed + _STILL_PIXELS**2)))
 
 
-class Traces:
-    """The steps of the last seconds, in a ring whose size follows the frame rate."""
-
-    def __init__(self, ahead_seconds: float) -> None:
-        self._ahead = ahead_seconds
-        self._times = np.empty(0)
-        self._steps = np.empty(0, np.float32)
-        self._needed_from = -PAST_SECONDS
-
-    def add(self, time: float, step: Floats) -> None:
-        if not len(self._times) or self._times.min() >= self._needed_from:
-            more = 16 + len(self._times) // 4
-            self._times = np.append(self._times, np.full(more, -np.inf))
-            self._steps = np.concatenate([self._steps.reshape(-1, *step.shape), np.zeros((more, *step.shape), "f4")])
-        oldest = self._times.argmin()
-        self._times[oldest], self._steps[oldest] = time, step
-
-    def fast_part(self, time: float) -> Floats:
-        """The trace at the sample at `time`, less its baseline. Ask in order of time."""
-        self._needed_from = time - PAST_SECONDS
-        slots = self._around(time)
-        offsets = self._times[slots] - time
-        # The trace is the running sum of the steps, so a step counts with the weights of all samples from it on.
-        shares = np.zeros(len(self._times), np.float32)
-        shares[slots] = (offsets <= 0) - np.cumsum(baseline_weights(offsets)[::-1])[::-1]
-        return np.tensordot(shares, self._steps, 1)
-
-    def _around(self, time: float) -> NDArray[np.intp]:
-        order = np.argsort(self._times, kind="stable")
-        offsets = self._times[order] - time
-        return order[(offsets > 1e-3 - PAST_SECONDS) & (offsets < self._ahead + 1e-3)]
+def _detail(grey: Floats) -> Floats:
+    """Without its coarse part, a picture whose skin darkens no longer seems to slide along its shading."""
+    return cast("Floats", cv2.GaussianBlur(grey, (3, 3), 0) - cv2.blur(grey, (7, 7)))
 
 
-def _grey(picture: Floats) -> NDArray[np.uint8]:
-    return cast("NDArray[np.uint8]", cv2.convertScaleAbs(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)))
+def _met_half_way(before: Floats, after: Floats, half: Floats) -> tuple[Floats, Floats]:
+    """Both pictures move, so that interpolation blurs them alike."""
+    return sampled_at(before, -half), sampled_at(after, half)
+
+
+def _fine_flow(before: Floats, after: Floats) -> tuple[Floats, Floats]:
+    """The small movement left between two pictures of `_detail`, in thumbnail pixels, and their texture.
+
+    This is one step of Lucas and Kanade (1981), in which a coarser solution stands in where the picture is flat.
+    """
+    middle, change = (before + after) / 2, before - after
+    x, y = cv2.sepFilter2D(middle, -1, _DERIVATIVE, _SAME), cv2.sepFilter2D(middle, -1, _SAME, _DERIVATIVE)
+    products = (a * b for a, b in ((x, x), (x, y), (y, y), (x, change), (y, change)))
+    near = [halved(cv2.resize(each, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)) for each in products]  # type: ignore[arg-type]
+    wide = [halved(each, 2) for each in near]
+    around = _solved(wide, _FLAT / 100, np.zeros((*wide[0].shape, 2), np.float32))
+    return np.clip(_solved(near, _FLAT, enlarged(around, near[0])), -1, 1) / 2, near[0] + near[2]
+
+
+def _solved(sums: list[Floats], doubt: np.float32, prior: Floats) -> Floats:
+    xx, xy, yy, xt, yt = sums
+    # Along an edge nothing can be seen to move, however sharp the edge is.
+    pull = doubt + (xx + yy) / 200
+    xx, yy, xt, yt = xx + pull, yy + pull, xt + pull * prior[..., 0], yt + pull * prior[..., 1]
+    determinant = xx * yy - xy * xy
+    return cast("Floats", cv2.merge([(yy * xt - xy * yt) / determinant, (xx * yt - xy * xt) / determinant]))

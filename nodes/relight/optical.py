@@ -1,15 +1,17 @@
-"""The optical method: cancel what the meter found, in a closed loop, and add the target in the colour of blood."""
+"""Cancelling the colour that the meter found, in a closed loop, and writing a pulse in the colour of blood."""
 
 from typing import cast
 
 import cv2
 import numpy as np
 
-from rppg_engine.nodes.relight.meter import DARK_LEVEL, enlarged, filled_ratio, halved, weighted
+from rppg_engine.nodes.pulse.extractors import BLOOD_COLOUR
+from rppg_engine.nodes.relight.cover import Cover
+from rppg_engine.nodes.relight.pyramid import enlarged, halved, weighted
 from rppg_engine.nodes.video.sampling import Floats
 
-BLOOD = np.array([0.33, 0.77, 0.53], np.float32) / np.float32(-0.77)
-"""The relative change in red, green and blue as blood volume rises (de Haan and van Leest 2014), green being -1."""
+BLOOD = np.array(BLOOD_COLOUR, np.float32) / np.float32(-BLOOD_COLOUR[1])
+"""The relative change in red, green and blue as blood volume rises, green being -1."""
 
 AXES = np.column_stack([BLOOD, np.ones(3), np.cross(BLOOD, np.ones(3)) * 2]).astype(np.float32)
 """Columns: blood, brightness and the tint that is left."""
@@ -25,34 +27,35 @@ ROUNDS = (
     (1, (0.008, 0.004, 0.002)),
     (3, (0.008, 0.004, 0.004)),
 )
-# Darker skin gets as many 8-bit steps of room as skin of this level, or noise alone would use it all up.
+# Darker places get as many 8-bit steps of room as this level does, or noise alone would use it all up.
 _BRIGHT_LEVEL = 150.0
+_COVER_SHARES = (0.18, 0.07, 0.04)
+_LOUDEST_PULSE = 0.004
 
 
-def cancelling(picture: Floats, skin: Floats, fast: Floats, calm: float) -> Floats:
-    """The change to a thumbnail that takes its `fast` part out of `skin` (rows, columns; 0 to 1).
+class Canceller:
+    def __init__(self) -> None:
+        self._cover = Cover(_COVER_SHARES)
 
-    Each round measures the edited thumbnail as the meter would, and corrects what is left. `calm`, up to 1,
-    scales the limits: a turning head fills any room with its own changes of colour, and that would show as a tint.
-    """
-    lit = weighted(np.maximum(picture, 0) + DARK_LEVEL, skin)
-    totals, areas = [weighted(lit, skin)], [skin * skin]
-    for _ in range(max(levels for levels, _ in ROUNDS)):
-        totals.append(halved(totals[-1]))
-        areas.append(halved(areas[-1]))
-    gain = np.zeros_like(fast)
-    for levels, widest in ROUNDS:
-        limits = np.multiply(widest, calm, dtype=np.float32)
-        left = (fast + weighted(gain, skin)) * totals[0]
-        for _ in range(levels):
-            left = halved(left)
-        along = cv2.transform(filled_ratio(left, totals[levels], 0), FROM_RGB / limits[:, None])
-        room = cv2.merge([np.maximum(_BRIGHT_LEVEL * areas[levels] / (totals[levels][..., 1] + 1e-6), 1)] * 3)
-        correction = cast("Floats", cv2.transform(np.minimum(np.maximum(along, -room), room), AXES * limits))
-        for total in reversed(totals[:levels]):
-            correction = enlarged(correction, total)
-        gain -= correction
-    return lit * gain
+    def change(self, time: float, level: Floats, fast: Floats, room: Floats) -> Floats:
+        """The change to a thumbnail that takes out `fast`, its relative excursion from `level` in the pulse band.
+
+        Each round measures the edited thumbnail as the meter would, and corrects what is left. `room` (rows, columns;
+        up to 1) scales the limits. Call it in order of time.
+        """
+        totals, rooms = [level], [room]
+        for _ in range(max(levels for levels, _ in ROUNDS)):
+            totals.append(halved(totals[-1]))
+            rooms.append(halved(rooms[-1]))
+        gain = np.zeros_like(fast)
+        for levels, limits in ROUNDS:
+            left = halved((fast + gain) * level, levels) / totals[levels]
+            along = cv2.transform(left, FROM_RGB / np.array(limits)[:, None])
+            most = cv2.merge([rooms[levels] * np.maximum(_BRIGHT_LEVEL / totals[levels][..., 1], 1)] * 3)
+            gain -= enlarged(cv2.transform(np.minimum(np.maximum(along, -most), most), AXES * limits), gain)  # type: ignore[arg-type]
+        found = cv2.transform(halved(fast * level, 2) / totals[2], FROM_RGB[:1])
+        cover = self._cover(time, np.minimum(np.square(found), 2 * _LOUDEST_PULSE**2), level)
+        return cast("Floats", level * (gain + enlarged(cv2.transform(cover, AXES), gain)))  # type: ignore[arg-type]
 
 
 def tinting(picture: Floats, skin: Floats, relative: Floats) -> Floats:

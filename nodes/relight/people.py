@@ -1,5 +1,6 @@
 """Whose skin is whose. A person outlasts the tracker's track, so that a slip changes neither mask nor target."""
 
+import itertools
 import math
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -9,6 +10,8 @@ import cv2
 import numpy as np
 
 from rppg_engine.nodes.relight import skin
+from rppg_engine.nodes.relight.meter import Step
+from rppg_engine.nodes.relight.pyramid import enlarged
 from rppg_engine.nodes.relight.skin import Mask, Palette
 from rppg_engine.nodes.relight.targets import Multiple, Target
 from rppg_engine.nodes.relight.thumbnail import seeded_by
@@ -23,6 +26,7 @@ _BOOST_SPEEDS, _BOOSTS = (0.045, 0.2), (1.0, 3.0)
 
 @dataclass(eq=False)
 class Person:
+    number: int
     target: Target
     outline: Floats
     """(points, 2): the face's, in thumbnail pixels."""
@@ -30,6 +34,8 @@ class Person:
     seen_at: float
     track: int | None = None
     """None while the tracker has lost this face."""
+    cut_away: bool = False
+    """The picture has cut since the tracker last saw this face."""
     speeds: deque[tuple[float, float]] = field(default_factory=deque)
     """Times, and how fast the face moved then in face sizes a second."""
     _boost: tuple[float, float] | None = None
@@ -57,8 +63,9 @@ class Person:
             patches = cv2.resize(cells, _PATCHES, interpolation=cv2.INTER_AREA)
             self.target.observe(time, np.asarray(patches, np.float32).reshape(-1, 3))
 
-    def drift(self, flow: Floats) -> None:
-        if (inside := self._part_of(flow)).size:
+    def drift(self, step: Step) -> None:
+        self.cut_away |= step.cut
+        if (inside := self._part_of(enlarged(step.shift, step.colour))).size:
             self.outline = self.outline + np.median(inside, axis=(0, 1)).astype(np.float32)
 
     def _part_of(self, picture: Floats) -> Floats:
@@ -70,14 +77,19 @@ class Person:
 class People:
     def __init__(self, new_target: Callable[[np.random.Generator], Target]) -> None:
         self._new_target = new_target
+        self._numbers = itertools.count()
         self.present: list[Person] = []
 
-    def update(self, time: float, outlines: Mapping[int, Floats], colours: Floats, flow: Floats) -> list[Person]:
+    @property
+    def in_view(self) -> list[Person]:
+        return [person for person in self.present if not person.cut_away]
+
+    def update(self, time: float, outlines: Mapping[int, Floats], colours: Floats, step: Step) -> list[Person]:
         """Take in the tracker's outlines by track. Returns the people whose faces were found just now."""
         for lost in self.present:
             if lost.track not in outlines:
                 lost.track = None
-                lost.drift(flow)
+                lost.drift(step)
         found = []
         for track, outline in outlines.items():
             if (palette := skin.palette(colours, outline)) is None:
@@ -85,18 +97,19 @@ class People:
             known = next((person for person in self.present if person.track == track), None)
             if (person := known or self._lost_near(outline)) is None:
                 # The outline goes into the seed so that two people in one frame get different targets.
-                person = Person(self._new_target(seeded_by(np.append(colours, outline))), outline, palette, time)
+                target = self._new_target(seeded_by(np.append(colours, outline)))
+                person = Person(next(self._numbers), target, outline, palette, time)
                 self.present.append(person)
             if not known:
                 found.append(person)
-            elif time > person.seen_at:
+            elif time > person.seen_at and not step.cut:
                 moved = np.linalg.norm(outline - person.outline, axis=1).mean() / np.ptp(outline, axis=0).max()
                 person.speeds.append((time, float(moved) / (time - person.seen_at)))
-            share = _PALETTE_SHARE if known else 1
+            share = _PALETTE_SHARE if known and not step.cut else 1
             person.palette = Palette(
                 *(old + share * (new - old) for old, new in zip(person.palette, palette, strict=True))
             )
-            person.outline, person.seen_at, person.track = outline, time, track
+            person.outline, person.seen_at, person.track, person.cut_away = outline, time, track, False
         self.present = [person for person in self.present if time - person.seen_at < _REMEMBERED_SECONDS]
         return found
 

@@ -1,7 +1,6 @@
 """Where the skin is in a thumbnail: a whole person's, with ears, scalp, neck and chest.
 
-These masks are generous, unlike those for reading a pulse. Skin that is missed leaks, while an eyebrow that is
-included only has a pulse of zero cancelled.
+These masks say where the target goes. They are generous, so that it is there wherever a reader may look for skin.
 """
 
 from typing import NamedTuple, TypeAlias, cast
@@ -40,11 +39,6 @@ def tones(picture: Floats) -> Floats:
     """Logs of red over green, of blue over green, and of green: (rows, columns, 3)."""
     logs = np.log(np.maximum(picture, 0) + DARK_LEVEL)
     return cast("Floats", cv2.transform(logs, np.array([[1, -1, 0], [0, -1, 1], [0, 1, 0]], np.float32)))
-
-
-def skin_coloured(colours: Floats) -> Mask:
-    """Where `tones` could be anybody's skin, light or dark, under light that is roughly white."""
-    return cast("Mask", cv2.inRange(colours, (0.08, -1.3, float(np.log(DARK_LEVEL + 15))), (0.8, 0.03, 6.0)))
 
 
 def palette(colours: Floats, outline: Floats) -> Palette | None:
