@@ -24,15 +24,20 @@ class Aligned(NamedTuple):
     placement: Placement
 
 
-def align(frame: Frame, landmarks: Floats, side: int) -> Aligned:
+def aligned_picture(frame: Frame, landmarks: Floats, side: int) -> tuple[Floats, Placement]:
+    """(side, side, 3) RGB in 0 to 1, and where it lies in the frame."""
     x, y, size, angle = bounding_square(landmarks)
     down = size * _DOWN_PER_FACE
     placement = sampling.square(
         x - down * math.sin(angle), y + down * math.cos(angle), size * _SIDE_PER_FACE, angle, side
     )
-    picture = sampling.crop(frame, placement, (side, side))
+    return sampling.crop(frame, placement, (side, side)) / np.float32(255), placement
+
+
+def align(frame: Frame, landmarks: Floats, side: int) -> Aligned:
+    picture, placement = aligned_picture(frame, landmarks, side)
     outline = cv2.transform(landmarks[None, OUTLINE, :2], cv2.invertAffineTransform(placement))[0]
-    colours = skin.tones(picture)
+    colours = skin.tones(255 * picture)
     own = skin.palette(colours, outline)
     mask = skin.person_skin(colours, outline, own, seen=True) if own else np.zeros((side, side), np.uint8)
-    return Aligned(picture / np.float32(255), skin.feathered(mask), placement)
+    return Aligned(picture, skin.feathered(mask), placement)

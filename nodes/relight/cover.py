@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rppg_engine.nodes.relight.pyramid import weighted
 from rppg_engine.nodes.relight.thumbnail import seeded_by
 from rppg_engine.nodes.video.sampling import Floats
 
@@ -24,7 +23,10 @@ class Cover:
         self._power, self._count = np.zeros((), np.float32), 0
 
     def __call__(self, time: float, power: Floats, picture: Floats) -> Floats:
-        """The noise (rows, columns, channels), given the square of what is cancelled. Call it in order of time."""
+        """The noise (rows, columns, channels), given the square of what is cancelled, in each channel or in one for all.
+
+        Call it in order of time.
+        """
         self._count = min(self._count + 1, _LEVEL_FRAMES)
         self._power = self._power + (power - self._power) / self._count
         if int(time) + 1 not in self._waves:
@@ -34,8 +36,7 @@ class Cover:
             math.cos(math.pi / 2 * (time - key)) * np.sin(2 * np.pi * hertz * (time - key) + phases).sum(axis=1)
             for key, (hertz, phases) in self._waves.items()
         )
-        everywhere = np.full((*power.shape, len(self._shares)), self._shares * noise, np.float32)
-        return weighted(everywhere, np.sqrt(self._power))
+        return np.asarray(np.sqrt(self._power) * (self._shares * noise).astype(np.float32))
 
     def _draw(self, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Frequencies and phases, each (channels, waves)."""

@@ -121,6 +121,12 @@ class RePPG(nn.Module):
         pictures: Tensor = self.decoder(self.recon_net(pulse), appearance)
         return pictures
 
+    def pulse_of_one(self, pictures: Tensor) -> Tensor:
+        """What a pulse of 1 adds to these pictures. A pulse is so small that any other adds a multiple of it."""
+        _, appearance = self.encoder(pictures)
+        half = torch.full((len(pictures),), 0.5, device=pictures.device)
+        return self.draw(appearance, half) - self.draw(appearance, -half)
+
     def save(self, path: Path) -> None:
         arrays = {name: value.cpu().numpy() for name, value in self.state_dict().items()}
         with path.open("wb") as file:

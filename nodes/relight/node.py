@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -14,11 +14,12 @@ from pydantic import Field
 from rppg_engine.engine import Buffered, Keyed, Skip, Tick
 from rppg_engine.nodes.face.payloads import Face
 from rppg_engine.nodes.relight import targets
+from rppg_engine.nodes.relight.check import RelitFrame
 from rppg_engine.nodes.relight.relighter import Options, Relighter
 from rppg_engine.nodes.video.frame import Frame
 
 if TYPE_CHECKING:
-    from rppg_engine.nodes.relight.neural import NeuralTrack
+    from rppg_engine.nodes.relight.neural import Painter
 
 COMMENT = "The pulse in this video was rewritten by rppg-engine. It is not the person's own."
 
@@ -29,11 +30,11 @@ class Relight(Buffered):
     """Frame and Keyed[Face] in, Frame out: the same video, `delay` later, with another pulse in all its skin.
 
     Give at most one of `bpm`, `waveform` and `factor`. With none, each face gets a resting rate that wanders at random.
-    Skin that belongs to no face has its pulse taken out and gets no other.
+    The old pulse is taken out of the whole picture, in colour and in motion. The target goes on tracked people's skin.
     """
 
     method: Literal["optical", "neural"] = "optical"
-    """`neural` is the rePPG network and needs torch. It leaves more of the old pulse."""
+    """What draws the target. `neural` is the rePPG network and needs torch. Both take the old pulse out alike."""
     bpm: Annotated[float, Field(ge=0, le=targets.BPM_RANGE[1])] | None = None
     """Write this fixed rate, 30 to 240 beats a minute. 0 writes no pulse."""
     waveform: Path | None = None
@@ -45,7 +46,9 @@ class Relight(Buffered):
     delay: Annotated[float, Field(ge=1.5, le=10)] = 2.0
     """Seconds that each frame is held to see what follows it; at least 6 with `factor`."""
     mask: bool = True
-    """False edits the whole picture and not only the skin, for comparison."""
+    """False writes the target on the whole picture and not only on skin, for comparison."""
+    check: bool = True
+    """Have the `video_writer` behind this node read its own output, and refuse a file in which the old pulse shows."""
     weights: Path | None = None
     """For `neural`: a file from `train relight` in place of the shipped one."""
     device: Literal["cpu", "cuda"] = "cpu"
@@ -64,7 +67,7 @@ class Relight(Buffered):
         if self.bpm is not None:
             self._shared_target = targets.fixed_rate(self.bpm)
         delay = max(self.delay, targets.Multiple.LOOK_AHEAD_SECONDS) if self.factor else self.delay
-        self._options = Options(self._new_target, self.strength, delay, self.mask, self._neural_tracks())
+        self._options = Options(self._new_target, self.strength, delay, self.mask, self._new_painter())
         self._warned: set[str] = set()
         self.reset()
 
@@ -88,16 +91,15 @@ class Relight(Buffered):
         return self._release(math.inf)
 
     def _release(self, now: float) -> Iterator[Frame]:
-        for frame, faceless in self._relighter.release(now) if self._relighter else ():
-            if faceless:
+        for frame, evidence in self._relighter.release(now) if self._relighter else ():
+            if not evidence.written:
                 self._note(
                     "frames_without_face",
-                    f"no face at {frame.time:.1f} s. Until there is one, no target is written, and the pulse is "
-                    "taken out only where the picture has the colour of skin and moves or pulses",
+                    f"no face at {frame.time:.1f} s. Until there is one, the pulse is only taken out",
                 )
             if self.bpm and self.bpm / 60 * frame.duration >= 0.5:
                 self._note("frames_too_slow", f"{1 / frame.duration:.3g} frames a second cannot carry {self.bpm:g} bpm")
-            yield frame
+            yield RelitFrame.of(frame, evidence) if self.check else frame
 
     def _note(self, counter: str, warning: str) -> None:
         self.counters[counter] += 1
@@ -110,15 +112,9 @@ class Relight(Buffered):
             return targets.Multiple(self.factor)
         return self._shared_target or targets.wandering(random)
 
-    def _neural_tracks(self) -> "Callable[[], NeuralTrack] | None":
+    def _new_painter(self) -> "Callable[[], Painter] | None":
         if self.method != "neural":
             return None
         from rppg_engine.nodes.relight import neural
 
-        _warn_of_leak()
-        return partial(neural.NeuralTrack, neural.load(self.weights, self.device), self.mask)
-
-
-@cache
-def _warn_of_leak() -> None:
-    log.warning("relight: the neural method can leave the old pulse readable. To hide a pulse, use method=optical")
+        return partial(neural.Painter, neural.load(self.weights, self.device))

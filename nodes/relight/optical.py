@@ -5,12 +5,12 @@ from typing import cast
 import cv2
 import numpy as np
 
-from rppg_engine.nodes.pulse.extractors import BLOOD_COLOUR
+from rppg_engine.nodes.pulse.blood import BLOOD_RGB
 from rppg_engine.nodes.relight.cover import Cover
 from rppg_engine.nodes.relight.pyramid import enlarged, halved, weighted
 from rppg_engine.nodes.video.sampling import Floats
 
-BLOOD = np.array(BLOOD_COLOUR, np.float32) / np.float32(-BLOOD_COLOUR[1])
+BLOOD = -BLOOD_RGB.astype(np.float32)
 """The relative change in red, green and blue as blood volume rises, green being -1."""
 
 AXES = np.column_stack([BLOOD, np.ones(3), np.cross(BLOOD, np.ones(3)) * 2]).astype(np.float32)
@@ -29,7 +29,9 @@ ROUNDS = (
 )
 # Darker places get as many 8-bit steps of room as this level does, or noise alone would use it all up.
 _BRIGHT_LEVEL = 150.0
-_COVER_SHARES = (0.18, 0.07, 0.04)
+# Detail that moves flickers in the thumbnail, and cancelling that at the finest levels would print it on the frame.
+_FINE_LEVELS, _FINE_ROOM_IN_MOTION = 2, 0.3
+_COVER_SHARES = (0.15, 0.06, 0.03)
 _LOUDEST_PULSE = 0.004
 
 
@@ -37,16 +39,18 @@ class Canceller:
     def __init__(self) -> None:
         self._cover = Cover(_COVER_SHARES)
 
-    def change(self, time: float, level: Floats, fast: Floats, room: Floats) -> Floats:
+    def change(self, time: float, level: Floats, fast: Floats, room: Floats, stillness: Floats) -> Floats:
         """The change to a thumbnail that takes out `fast`, its relative excursion from `level` in the pulse band.
 
-        Each round measures the edited thumbnail as the meter would, and corrects what is left. `room` (rows, columns;
-        up to 1) scales the limits. Call it in order of time.
+        Each round measures the edited thumbnail as the meter would, and corrects what is left. `room` scales the
+        limits, and `stillness` those of the fine rounds; both are (rows, columns), up to 1. Call it in order of time.
         """
         totals, rooms = [level], [room]
         for _ in range(max(levels for levels, _ in ROUNDS)):
             totals.append(halved(totals[-1]))
             rooms.append(halved(rooms[-1]))
+        for levels in range(_FINE_LEVELS):
+            rooms[levels] = rooms[levels] * np.maximum(enlarged(stillness, rooms[levels]), _FINE_ROOM_IN_MOTION)
         gain = np.zeros_like(fast)
         for levels, limits in ROUNDS:
             left = halved((fast + gain) * level, levels) / totals[levels]
@@ -54,7 +58,7 @@ class Canceller:
             most = cv2.merge([rooms[levels] * np.maximum(_BRIGHT_LEVEL / totals[levels][..., 1], 1)] * 3)
             gain -= enlarged(cv2.transform(np.minimum(np.maximum(along, -most), most), AXES * limits), gain)  # type: ignore[arg-type]
         found = cv2.transform(halved(fast * level, 2) / totals[2], FROM_RGB[:1])
-        cover = self._cover(time, np.minimum(np.square(found), 2 * _LOUDEST_PULSE**2), level)
+        cover = self._cover(time, np.minimum(np.square(found[..., None]), 2 * _LOUDEST_PULSE**2), level)
         return cast("Floats", level * (gain + enlarged(cv2.transform(cover, AXES), gain)))  # type: ignore[arg-type]
 
 

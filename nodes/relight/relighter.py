@@ -72,7 +72,7 @@ class Relighter:
         for person in masks:
             person.observe(frame.time, step.colour)
             if self._painter and person.track is not None:
-                drawings[person] = self._painter.submit(person.track, frame, faces[person.track])
+                drawings[person] = self._painter.submit(frame, faces[person.track])
         self._held.append(Held(frame, picture, survey.cells(frame, picture, step), step.cut, masks, drawings))
         for person in found:
             self._look_back(person)
@@ -109,7 +109,7 @@ class Relighter:
             target += np.float32(pulse) * self._pulse_of_one(held, person, share)
             written.append(Written(person.number, pulse, survey.shares(held.frame, share)))
         fast = self._colours.fast_part(time) + surplus / level
-        canvas.add(self._canceller.change(time, level, fast, room) + target)
+        canvas.add(self._canceller.change(time, level, fast, room, self._steadier.stillness) + target)
         return canvas.frame(), Evidence(held.cells, tuple(written))
 
     def _pulse_of_one(self, held: Held, person: Person, share: Floats) -> Floats:
@@ -122,7 +122,9 @@ class Relighter:
     def _shares(self, held: Held) -> Iterator[tuple[Person, Floats]]:
         """Each person's skin, 0 to 1. Where two masks overlap, the nearer face has it."""
         people, shape = list(held.masks), held.picture.shape[:2]
-        shares = [skin.feathered(mask) if self._options.masked else np.ones(shape, "f4") for mask in held.masks.values()]
+        shares = [
+            skin.feathered(mask) if self._options.masked else np.ones(shape, "f4") for mask in held.masks.values()
+        ]
         if len(people) > 1:
             rows, columns = np.ogrid[: shape[0], : shape[1]]
             centres = (person.outline.mean(axis=0) for person in people)

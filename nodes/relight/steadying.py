@@ -15,7 +15,7 @@ _LEAST_REACH_PIXELS = 0.5
 # From this many times the reach, a movement is the person's own, and is left alone entirely.
 _REAL_MOVEMENT = 2.5
 _SETTLING_SECONDS = 0.7
-_COVER_SHARE = 0.3
+_COVER_SHARE = 0.2
 
 
 def reach_pixels(width: int, height: int) -> float:
@@ -30,6 +30,11 @@ class Steadier:
         self._cover = Cover([_COVER_SHARE] * 2)
         self._swing, self._time = np.zeros((), np.float32), -math.inf
 
+    @property
+    def stillness(self) -> Floats:
+        """(rows, columns) as of the latest `offsets`: 1 where nothing moves by more than a beat would, falling to 0."""
+        return np.clip((_REAL_MOVEMENT - self._swing) / (_REAL_MOVEMENT - 1), 0, 1)
+
     def offsets(self, time: float, fast: Floats, picture: Floats) -> Floats:
         """The warp that undoes `fast` (rows, columns, 2), each place's excursion in the pulse band, where it is small.
 
@@ -40,6 +45,5 @@ class Steadier:
         fading = np.float32(math.exp((self._time - time) / _SETTLING_SECONDS))
         around = np.minimum(cv2.blur(size, (3, 3)), 2 * _REAL_MOVEMENT)
         self._swing, self._time = np.maximum(around, self._swing * fading), time
-        share = np.clip((_REAL_MOVEMENT - self._swing) / (_REAL_MOVEMENT - 1), 0, 1) / np.maximum(size, 1)
-        undone = weighted(fast, share)
-        return undone + self._cover(time, summed(np.square(cv2.blur(undone, (5, 5)))), picture)  # type: ignore[arg-type]
+        undone = weighted(fast, self.stillness / np.maximum(size, 1))
+        return undone + self._cover(time, np.square(cv2.blur(undone, (5, 5))), picture)  # type: ignore[arg-type]

@@ -14,6 +14,7 @@ from av.video.reformatter import ColorRange, VideoReformatter
 from rppg_engine.nodes.video.files import VideoFile
 from rppg_engine.nodes.video.frame import Frame, Sound
 from rppg_engine.nodes.video.write.dubbing import Dubbing, FileSound, audio_frame, decoded
+from rppg_engine.nodes.video.write.readback import CheckedFrame, ReadBack
 
 _COLORSPACES = {"bt709": 1, "bt601": 6, "bt2020": 9}
 _FINEST_CLOCK_HZ = 90_000
@@ -21,29 +22,47 @@ _FINEST_CLOCK_HZ = 90_000
 _X264 = "chroma-qp-offset=-12:fast-pskip=0:dct-decimate=0:deadzone-inter=6:psy=0:aq-mode=0:mbtree=0:ipratio=1:bframes=0"
 
 
-class Quality(NamedTuple):
+# The default cap on the bit rate: a multiple of a file's own, and for a source that has none, bits for each pixel.
+_TIMES_THE_SOURCE, _BITS_PER_PIXEL = 2.5, 0.2
+_KEYFRAME_SECONDS, _STREAM_KEYFRAME_SECONDS = 10.0, 2.0
+# Tags that describe a container, and would be untrue of the new one.
+_CONTAINER_TAGS = {"major_brand", "minor_version", "compatible_brands", "encoder", "duration"}
+
+
+class Settings(NamedTuple):
+    """As the parameters of `video_writer`."""
+
     crf: float
     preset: str
+    max_mbps: float | None
+    keyframe_seconds: float | None
+    keep_tags: bool
 
 
 class Encoder:
     """Writes H.264 and the source's sound into `container`. The first frame fixes size and colour format.
 
-    A `stream` has a keyframe every two seconds, holds no frame back, and is upright, since RTSP has no rotation tag.
+    A `stream` holds no frame back, and is upright, since RTSP has no rotation tag.
     """
 
     def __init__(
-        self, container: OutputContainer, first: Frame, sound: Sound | None, quality: Quality, stream: bool
+        self,
+        container: OutputContainer,
+        first: Frame,
+        sound: Sound | None,
+        settings: Settings,
+        stream: bool,
+        read_back: ReadBack,
     ) -> None:
-        self._container, self._upright = container, stream
+        self._container, self._upright, self._settings, self._read_back = container, stream, settings, read_back
         self._scaler = VideoReformatter()
         self._last_pts = -1
         self._start = first.time
-        self._video = self._add_video(first, quality, stream)
+        self._video = self._add_video(first, stream)
         self._dubbing = Dubbing(container, len(sound.samples)) if sound else None
         self._file_sound: FileSound | None = None
-        if first.origin:
-            self._follow_file(first, Path(first.origin), stream)
+        bit_rate = self._follow_file(first, Path(first.origin), stream) if first.origin else None
+        self._cap(_TIMES_THE_SOURCE * bit_rate if bit_rate else _BITS_PER_PIXEL * self._pixel_rate())
         if first.comment:
             container.metadata["title" if stream else "comment"] = first.comment
 
@@ -55,7 +74,9 @@ class Encoder:
             picture = self._scaler.reformat(picture, *shape, dst_color_range=context.color_range, threads=1)
         picture.pts = self._last_pts = max(round(time / context.time_base), self._last_pts + 1)
         picture.time_base, picture.duration = context.time_base, round(frame.duration / context.time_base)
-        self._container.mux(self._video.encode(picture))
+        if isinstance(frame, CheckedFrame):
+            self._read_back.expect(picture.pts, frame)
+        self._encode(picture)
         if self._dubbing:
             for sound in frame.sound:
                 self._dubbing.add(audio_frame(sound), sound.time - self._start)
@@ -64,7 +85,7 @@ class Encoder:
 
     def finish(self, complete: bool) -> None:
         """Write what the encoders still hold and, if `complete`, the sound that outlasts the picture."""
-        self._container.mux(self._video.encode(None))
+        self._encode(None)
         if complete and self._file_sound:
             self._file_sound.write_until(math.inf)
         if self._dubbing:
@@ -74,7 +95,24 @@ class Encoder:
         if self._file_sound:
             self._file_sound.close()
 
-    def _add_video(self, first: Frame, quality: Quality, stream: bool) -> Any:
+    def _encode(self, picture: av.VideoFrame | None) -> None:
+        for packet in self._video.encode(picture):
+            self._read_back.take(packet, self._video.codec_context)
+            self._container.mux(packet)
+
+    def _pixel_rate(self) -> float:
+        context = self._video.codec_context
+        return float(context.width * context.height * context.framerate)
+
+    def _cap(self, default_bit_rate: float) -> None:
+        asked = self._settings.max_mbps
+        bit_rate = round(default_bit_rate if asked is None else asked * 1e6)
+        if bit_rate and self._settings.crf:
+            # x264 counts in whole kilobits. A buffer of one second keeps even a short clip near the cap.
+            self._video.codec_context.options |= dict.fromkeys(("maxrate", "bufsize"), str(max(bit_rate, 1000)))
+
+    def _add_video(self, first: Frame, stream: bool) -> Any:
+        quality = self._settings
         width, height = first.size if stream else (first.width, first.height)
         layout: str = first.layout
         if stream or (layout == "rgb24" and quality.crf):
@@ -83,8 +121,10 @@ class Encoder:
             layout = "yuv444p"
         rate = Fraction(1 / (first.duration or 1 / 30)).limit_denominator(1001)
         options = {"crf": f"{quality.crf:g}", "preset": quality.preset, "x264-params": _X264}
+        keyframe_seconds = quality.keyframe_seconds or (_STREAM_KEYFRAME_SECONDS if stream else _KEYFRAME_SECONDS)
+        options["g"] = str(max(round(keyframe_seconds * rate), 1))
         if stream:
-            options |= {"tune": "zerolatency", "g": str(math.ceil(2 * rate))}
+            options["tune"] = "zerolatency"
         video: Any = self._container.add_stream("libx264rgb" if layout == "rgb24" else "libx264", rate, options)
         context = video.codec_context
         context.width, context.height, context.pix_fmt, context.thread_count = width, height, layout, 1
@@ -96,8 +136,11 @@ class Encoder:
             video.set_display_rotation(90 * first.quarter_turns)
         return video
 
-    def _follow_file(self, first: Frame, origin: Path, stream: bool) -> None:
-        """Take over what a `Frame` does not carry: the file's clock, pixel shape, colour tags, mirroring and sound."""
+    def _follow_file(self, first: Frame, origin: Path, stream: bool) -> float | None:
+        """Take over what a `Frame` does not carry: the file's clock, pixel shape, colour tags, mirroring and sound.
+
+        Returns the bit rate of the file's picture, or failing that of the whole file.
+        """
         context = self._video.codec_context
         with VideoFile(origin) as video:
             source = video.stream.codec_context
@@ -106,11 +149,16 @@ class Encoder:
             context.color_primaries, context.color_trc = source.color_primaries, source.color_trc
             if video.stream.sample_aspect_ratio:
                 context.sample_aspect_ratio = video.stream.sample_aspect_ratio
+            bit_rate = video.stream.bit_rate or video.container.bit_rate
+            if self._settings.keep_tags:
+                tags = video.container.metadata.items()
+                self._container.metadata.update({key: text for key, text in tags if key.lower() not in _CONTAINER_TAGS})
             picture = next(picture for packet in video.container.demux(video.stream) for picture in decoded(packet))
             if not stream and (tag := picture.side_data.get("DISPLAYMATRIX")):
                 self._video.set_display_matrix(np.frombuffer(cast(bytes, tag), np.int32).tolist())
         self._file_sound = FileSound(origin, self._container, copy=not stream)
         self._start = min(self._file_sound.start - first.origin_start, first.time)
+        return bit_rate
 
 
 def _picture(frame: Frame, upright: bool, full_chroma: bool) -> av.VideoFrame:

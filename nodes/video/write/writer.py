@@ -15,7 +15,8 @@ from rppg_engine.engine import Node, RunError, Tick, UsageError
 from rppg_engine.engine.files.output import Output
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.live.cameras import explain, is_url, public_name, spellings
-from rppg_engine.nodes.video.write.encoding import Encoder, Quality
+from rppg_engine.nodes.video.write.encoding import Encoder, Settings
+from rppg_engine.nodes.video.write.readback import ReadBack
 
 # In fragments until it is closed, so that even a killed run leaves something that plays.
 _MP4 = {"movflags": "hybrid_fragmented+delay_moov", "frag_duration": "1000000"}
@@ -29,8 +30,8 @@ log = logging.getLogger(__name__)
 class VideoWriter(Node):
     """Frame in: an H.264 file or RTSP stream with the source's size, timing, orientation and sound.
 
-    The defaults keep changes of less than one 8-bit step, such as a pulse, at several times the usual bit rate.
-    A file is called NAME.partial.EXT until its source has truly ended.
+    The defaults keep changes of less than one 8-bit step, such as a pulse, at under three times the source's bit rate.
+    A file is called NAME.partial.EXT until its source has truly ended, and `relight`'s check has passed.
     """
 
     path: str | None = None
@@ -39,6 +40,12 @@ class VideoWriter(Node):
     """x264's rate factor: 0 is lossless, and 6 more is about half the size."""
     preset: Literal["ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow"] = "superfast"
     """x264's trade of speed for size."""
+    max_mbps: Annotated[float, Field(ge=0, le=1000)] | None = None
+    """A cap on the picture's Mbit/s; 0 is none. Unset: 2.5 times a source file's, or else 0.2 bit a pixel."""
+    keyframe_seconds: Annotated[float, Field(gt=0, le=600)] | None = None
+    """The longest time between keyframes. Unset: 10 in a file, and 2 in a stream."""
+    keep_tags: bool = False
+    """Copy a source file's tags, which may name the place, the time and the device."""
 
     def __post_init__(self) -> None:
         if self.path and is_url(self.path):
@@ -53,8 +60,8 @@ class VideoWriter(Node):
     def open(self) -> None:
         if not self.path:
             raise UsageError("this graph writes a video: give -o FILE.mp4 or -o rtsp://...")
-        quality = Quality(self.crf, self.preset)
-        self._output = _Stream(self.path, quality) if is_url(self.path) else _File(Path(self.path), quality)
+        settings = Settings(self.crf, self.preset, self.max_mbps, self.keyframe_seconds, self.keep_tags)
+        self._output = _Stream(self.path, settings) if is_url(self.path) else _File(Path(self.path), settings)
         self._waiting: list[Frame] = []
 
     def process(self, frame: Frame, tick: Tick) -> None:
@@ -79,8 +86,8 @@ class VideoWriter(Node):
 
 
 class _Output:
-    def __init__(self, quality: Quality) -> None:
-        self._quality = quality
+    def __init__(self, name: str, settings: Settings) -> None:
+        self._name, self._settings = name, settings
         self._open: tuple[OutputContainer, Encoder] | None = None
 
     @property
@@ -90,10 +97,12 @@ class _Output:
     def _connect(self) -> OutputContainer:
         raise NotImplementedError
 
-    def _encode(self, frames: list[Frame]) -> None:
+    def _encode(self, frames: list[Frame], live: bool) -> None:
         if self._open is None:
             container, sound = self._connect(), next((sound for frame in frames for sound in frame.sound), None)
-            self._open = container, Encoder(container, frames[0], sound, self._quality, isinstance(self, _Stream))
+            stream = isinstance(self, _Stream)
+            self._read_back = ReadBack(self._name, live or stream, upright=stream)
+            self._open = container, Encoder(container, frames[0], sound, self._settings, stream, self._read_back)
         for frame in frames:
             self._open[1].write(frame)
 
@@ -112,8 +121,8 @@ class _Output:
 
 
 class _File(_Output):
-    def __init__(self, path: Path, quality: Quality) -> None:
-        super().__init__(quality)
+    def __init__(self, path: Path, settings: Settings) -> None:
+        super().__init__(str(path), settings)
         if path.exists() and not path.is_file():
             raise RunError(f"cannot write {path}: it is not a plain file")
         self._path = path
@@ -121,7 +130,7 @@ class _File(_Output):
 
     def write(self, frames: list[Frame], live: bool) -> bool:
         try:
-            self._encode(frames)
+            self._encode(frames, live)
         except (av.FFmpegError, OSError) as error:
             raise RunError(f"cannot write {self._path}: {error.strerror}") from None
         return True
@@ -131,6 +140,7 @@ class _File(_Output):
         try:
             self._end(complete)
             if whole:
+                self._read_back.conclude()
                 self._file.publish()
         except (av.FFmpegError, OSError) as error:
             raise RunError(f"cannot write {self._path}: {error.strerror}") from None
@@ -142,12 +152,14 @@ class _File(_Output):
     def _connect(self) -> OutputContainer:
         name, options = _FORMATS[self._path.suffix.lower()]
         options = options | {"fflags": "+bitexact+flush_packets"}
+        if self._settings.keep_tags and "movflags" in options:
+            options["movflags"] += "+use_metadata_tags"  # Or MP4 takes only the few tags that FFmpeg knows.
         return av.open(f"file:{self._file.draft}", "w", format=name, container_options=options)
 
 
 class _Stream(_Output):
-    def __init__(self, url: str, quality: Quality) -> None:
-        super().__init__(quality)
+    def __init__(self, url: str, settings: Settings) -> None:
+        super().__init__(public_name(url), settings)
         self._url = url
         self._retry_at: float | None = None
         """None until the server has taken the stream once."""
@@ -161,7 +173,7 @@ class _Stream(_Output):
             return False
         was_started = self.started
         try:
-            self._encode(frames)
+            self._encode(frames, live)
         except (av.FFmpegError, OSError) as error:
             self.close()
             cause = explain(error) if isinstance(error, av.FFmpegError) else error.strerror
