@@ -23,7 +23,7 @@ class Cover:
         self._power, self._count = np.zeros((), np.float32), 0
 
     def __call__(self, time: float, power: Floats, picture: Floats) -> Floats:
-        """The noise (rows, columns, channels), given the square of what is cancelled, in each channel or in one for all.
+        """The noise (rows, columns, channels), given the square of what is cancelled: by channel, or one for all.
 
         Call it in order of time.
         """

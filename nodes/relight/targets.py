@@ -10,9 +10,7 @@ import numpy as np
 
 from rppg_engine.engine import UsageError
 from rppg_engine.nodes.pulse.extractors import pos
-from rppg_engine.nodes.pulse.heart_rate import HeartRateEstimator
-from rppg_engine.nodes.pulse.payloads import Pulse
-from rppg_engine.nodes.signal.payloads import Window
+from rppg_engine.nodes.signal.filters import band_pass
 from rppg_engine.nodes.simulation.pulses import Recording
 from rppg_engine.nodes.tables import read_waveform
 from rppg_engine.nodes.video.sampling import Floats
@@ -68,6 +66,7 @@ class Multiple:
     LOOK_AHEAD_SECONDS = 6.0
     _WINDOW_SECONDS = 10.0
     _GRID_HZ = 30.0
+    _OWN_BPM = np.arange(42, 200, 0.25)
 
     def __init__(self, factor: float) -> None:
         self._factor = factor
@@ -93,12 +92,12 @@ class Multiple:
         return math.sqrt(2) * math.sin(2 * math.pi * self._beats)
 
     def _own_bpm(self) -> float:
+        """The tallest line of POS over the patches, the quiet ones counting for more."""
         times = np.array([time for time, _ in self._steps])
-        traces = 100 * np.exp(np.cumsum([step for _, step in self._steps], axis=0))
+        traces = np.exp(np.cumsum([step for _, step in self._steps], axis=0)).transpose(1, 2, 0)
         grid = np.arange(times[0], times[-1], 1 / self._GRID_HZ)
-        rgb = np.apply_along_axis(lambda trace: np.interp(grid, times, trace), 0, traces).transpose(1, 2, 0)
-        rgb = np.ascontiguousarray(rgb, np.float32)
-        nothing = np.zeros((6, len(grid)), np.float32)
-        capture_hz = float(len(times) / np.ptp(times))
-        window = Window(rgb, np.ones_like(rgb[:, 0]), nothing, nothing[:3], self._GRID_HZ, capture_hz)
-        return HeartRateEstimator().process(Pulse(pos(rgb, self._GRID_HZ)), window).candidate_bpm
+        rgb = np.apply_along_axis(lambda trace: np.interp(grid, times, trace), -1, traces)
+        pulses = band_pass(pos(rgb, self._GRID_HZ), self._GRID_HZ)
+        pulse = (1 / (pulses.var(axis=-1) + 1e-12)) @ pulses
+        waves = np.exp(2j * np.pi * np.outer(grid, self._OWN_BPM / 60))
+        return float(self._OWN_BPM[np.abs((pulse * np.hanning(len(pulse))) @ waves).argmax()])

@@ -16,6 +16,11 @@ def train_relight(
     step1_epochs: Annotated[int, typer.Option(min=1)] = 9,
     step2_epochs: Annotated[int, typer.Option(min=1)] = 20,
     step2_clips: Annotated[int | None, typer.Option(min=1, help="Clips in an epoch of step 2. Unset: all.")] = None,
+    footage: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VIDEO", help="Real video to implant pulses in, or a quoted pattern. Repeatable."),
+    ] = None,
+    implants: Annotated[int, typer.Option(min=1, help="Pulses to implant in each face of --footage.")] = 4,
     seed: Annotated[int, typer.Option(min=0, max=2**31)] = 0,
     device: Annotated[Literal["cpu", "cuda"], typer.Option(help="Where the networks train.")] = "cpu",
 ) -> None:
@@ -29,12 +34,14 @@ def train_relight(
     from rppg_engine.engine.files.fingerprint import fingerprint
     from rppg_engine.engine.files.output import Output
     from rppg_engine.nodes.relight.network import REDUCTION, RePPG, torch_device
-    from rppg_engine.training.relight import footage, train
+    from rppg_engine.tools.running.jobs import expand_inputs
+    from rppg_engine.training.relight import footage as sources
+    from rppg_engine.training.relight import train
     from rppg_engine.training.relight.checkpoint import Checkpoint
     from rppg_engine.training.relight.phases import Sampler
 
-    if not data and not faces:
-        raise UsageError("give --data with recordings, --faces with portraits, or both")
+    if not (data or footage or faces):
+        raise UsageError("give --data with recordings, --footage with real video, --faces with portraits, or several")
     if size % REDUCTION:
         raise UsageError(f"--size {size}: give a multiple of {REDUCTION}")
     if output.suffix != ".npz" or output.is_dir() or not output.parent.is_dir():
@@ -43,12 +50,13 @@ def train_relight(
     torch.manual_seed(seed)
     # Tiny gradients would otherwise take the processor's slow path.
     torch.set_flush_denormal(True)
-    recordings = [*(footage.recorded(data) if data else ()), *(footage.rendered(faces, seed) if faces else ())]
+    jobs = sources.implanted([Path(video) for video in expand_inputs(footage or [])], implants, seed)
+    jobs += (sources.recorded(data) if data else []) + (sources.rendered(faces, seed) if faces else [])
     schedule = train.Schedule(pretraining_epochs, step1_epochs, step2_epochs, step2_clips)
     saved = output.with_suffix(".checkpoint")
     with Output(output, private=False) as file:
         with tempfile.TemporaryDirectory(prefix="relight-faces-", dir=output.parent) as folder:
-            fitted, validated = train.split_by_person(list(footage.takes(recordings, size, Path(folder))))
+            fitted, validated = train.split_by_person(sources.takes(jobs, size, Path(folder)))
             counts = (len({take.person for take in takes}) for takes in (fitted, validated))
             typer.echo("Fitting on {} people, validating on {} others".format(*counts))
             model = RePPG(size).to(place, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -57,8 +65,9 @@ def train_relight(
                 typer.echo(f"Carrying on from {saved}")
             for phase, epoch, losses in train.train(model, Sampler(fitted, seed, place), schedule, checkpoint):
                 typer.echo(f"{phase}, epoch {epoch}: {_listed(losses)}")
-            if validated:
-                typer.echo(f"Correlations: {_listed(train.validate(model, Sampler(validated, seed, place)))}")
+            for kind in sorted({take.kind for take in validated}):
+                sampler = Sampler([take for take in validated if take.kind == kind], seed, place)
+                typer.echo(f"Validation, {kind}: {_listed(train.validate(model, sampler))}")
         model.save(file.draft)
         file.publish()
         saved.unlink()

@@ -1,5 +1,6 @@
 """The losses and schedules of rePPG's section 3.3. Numbers in brackets are its equations. Pulses are (frames,)."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -37,7 +38,8 @@ def power_spectrum(pulse: Tensor, rate_hz: float) -> tuple[Tensor, Tensor]:
     taper = torch.hann_window(len(pulse), device=pulse.device)
     power = torch.view_as_real(torch.fft.rfft((pulse - pulse.mean()) * taper, _PADDED_LENGTH)).square().sum(-1)
     hertz = torch.fft.rfftfreq(_PADDED_LENGTH, 1 / rate_hz, device=pulse.device)
-    band = (hertz >= BAND_HZ[0]) & (hertz <= BAND_HZ[1])
+    # A slice, since a mask would make the host wait for the device.
+    band = slice(*(math.ceil(edge * _PADDED_LENGTH / rate_hz) for edge in BAND_HZ))
     return 60 * hertz[band], power[band] / (power[band].sum() + 1e-20)
 
 

@@ -15,6 +15,7 @@ from rppg_engine.training.relight.losses import alpha, beta, pulse_losses
 LEARNING_RATE = 1e-3
 # The paper gives only alpha and beta, so these weights are ours.
 RECON_WEIGHT, SIMILARITY_WEIGHT, RATE_WEIGHT, SIGNATURE_WEIGHT, AMPLITUDE_WEIGHT = 0.1, 10.0, 0.002, 3000.0, 3.0
+REMNANT_WEIGHT = 3.0
 _PRETRAINING_BATCH = 32
 _DRAWN_EVERY = 10
 
@@ -71,7 +72,8 @@ class Sampler:
     def _cut(self, take: Take, start: int, frames: int) -> Clip:
         across = slice(None, None, self.random.choice([-1, 1]))
         tint = self._tensor(np.exp(self.random.normal(0, 0.07, 3) + self.random.uniform(-0.3, 0.05)))
-        pictures = torch.from_numpy(take.pictures[start : start + frames].copy()).to(self.device).float() * tint
+        pictures = torch.from_numpy(np.load(take.pictures, "r")[start : start + frames].copy())
+        pictures = pictures.to(self.device).float() * tint
         pictures = pictures.flip(2) if across.step < 0 else pictures
         return Clip(
             pictures.permute(0, 3, 1, 2),
@@ -112,7 +114,8 @@ def separation_losses(model: RePPG, clip: Clip, pictures: Tensor, epoch: int, ep
 def injection_losses(model: RePPG, clip: Clip, pictures: Tensor, target: Tensor, epoch: int, epochs: int) -> Losses:
     """Step 2 (12): the target can be read from ReconNet's features (10) and from the skin of the new video (11)."""
     with torch.no_grad():
-        _, appearance = model.encoder(pictures)
+        own, appearance = model.encoder(pictures)
+        read = model.ppg_net(own)
     injected = model.recon_net(target)
     drawn = model.decoder(injected, appearance)
     change = drawn - model.draw(appearance, clip.pulse)
@@ -124,12 +127,24 @@ def injection_losses(model: RePPG, clip: Clip, pictures: Tensor, target: Tensor,
         # Ours. The cycle alone is content with any change that PPGNet can read, whether or not it looks like blood.
         "signature": SIGNATURE_WEIGHT
         * smooth_l1_loss(change * clip.skin / PULSE_UNIT, wanted * clip.skin / PULSE_UNIT),
+        # Ours. The paper never asks whether the old pulse has gone.
+        "remnant": REMNANT_WEIGHT * remnant(model, clip, pictures, read),
     }
     for name, features in (("hourglass", injected), ("cycle", found_again)):
         found = pulse_losses(model.ppg_net(features), target, clip.rate_hz)
         losses[name] = alpha(epoch, epochs) * (found.pearson + found.rate_bpm)
         losses[name] += beta(epoch, epochs) * (found.spectrum + found.divergence)
     return losses
+
+
+def remnant(model: RePPG, clip: Clip, pictures: Tensor, read: Tensor) -> Tensor:
+    """The share of the old pulse's power that stays on the skin when the networks undraw the pulse that they `read`."""
+    few = slice(None, None, _DRAWN_EVERY)
+    drawn = (model.pulse_of_one(pictures[few]) * clip.skin).sum(dim=(0, 2, 3))
+    present = (clip.pictures[few] * clip.signature * clip.skin).sum(dim=(0, 2, 3))
+    # On differences, so that slow changes of light and pose do not count as a reading.
+    share_read = read.diff() @ clip.pulse.diff() / clip.pulse.diff().square().sum()
+    return (present - share_read * drawn).square().sum() / present.square().sum()
 
 
 def run_epoch(optimiser: torch.optim.Optimizer, batches: Iterator[Losses], epoch: int, epochs: int) -> dict[str, float]:
@@ -143,5 +158,5 @@ def run_epoch(optimiser: torch.optim.Optimizer, batches: Iterator[Losses], epoch
         torch.stack(list(losses.values())).sum().backward()  # type: ignore[no-untyped-call]
         nn.utils.clip_grad_norm_(group["params"], 1.0)
         optimiser.step()
-        history.append({name: loss.item() for name, loss in losses.items()})
-    return {name: float(np.mean([step[name] for step in history])) for name in history[0]}
+        history.append({name: loss.detach() for name, loss in losses.items()})
+    return {name: torch.stack([step[name] for step in history]).mean().item() for name in history[0]}

@@ -1,5 +1,6 @@
 """Training rePPG from footage to a weights file."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -27,8 +28,9 @@ class Schedule:
 
 
 def split_by_person(takes: Sequence[Take]) -> tuple[list[Take], list[Take]]:
-    """Takes to fit and takes to validate on. With a single person, there are none to validate on."""
-    validated = set(sorted({take.person for take in takes})[1::_VALIDATED_ONE_IN])
+    """Takes to fit and takes to validate on. A kind of footage with a single person has none to validate on."""
+    kinds = (sorted({take.person for take in takes if take.kind == kind}) for kind in {take.kind for take in takes})
+    validated = {person for people in kinds for person in people[1::_VALIDATED_ONE_IN]}
     return [take for take in takes if take.person not in validated], [
         take for take in takes if take.person in validated
     ]
@@ -86,13 +88,17 @@ def train(
 
 @torch.no_grad()
 def validate(model: RePPG, sampler: Sampler) -> dict[str, float]:
-    """Mean correlations: of the pulse that is read with the true one, and of a relit clip's with its target."""
-    errors = []
+    """Means over clips: the correlations of PPGNet's reading with the true pulse and, once relit, with the target;
+    and by how many dB the networks alone would bring the old pulse down.
+    """
+    figures = []
     for clip in sampler.clips():
-        features, appearance = model.encoder(clip.pictures * clip.skin)
-        target = sampler.target(clip)
+        shown = clip.pictures * clip.skin
+        features, appearance = model.encoder(shown)
+        read, target = model.ppg_net(features), sampler.target(clip)
         change = model.draw(appearance, target) - model.draw(appearance, clip.pulse)
-        again, _ = model.encoder((clip.pictures + change * clip.skin) * clip.skin)
-        pairs = (features, clip.pulse), (again, target)
-        errors.append([negative_pearson(model.ppg_net(found), true).item() for found, true in pairs])
-    return dict(zip(("pulse read", "target read back"), (1 - np.mean(errors, axis=0)).tolist(), strict=True))
+        again = model.ppg_net(model.encoder((clip.pictures + change * clip.skin) * clip.skin)[0])
+        correlations = 1 - negative_pearson(read, clip.pulse), 1 - negative_pearson(again, target)
+        figures.append([*map(float, correlations), float(phases.remnant(model, clip, shown, read))])
+    pulse_r, target_r, left = np.mean(figures, axis=0).tolist()
+    return {"r with the pulse": pulse_r, "r with the target": target_r, "old pulse down dB": -10 * math.log10(left)}
