@@ -25,6 +25,10 @@ class Payload:
             raise TypeError(f"the payload name {cls.__name__} is taken by {known.__module__}")
         Payload.types[cls.__name__] = cls
 
+    def exported(self) -> "Payload":
+        """What a recording or another program gets. Override it to leave out what is only for this run's nodes."""
+        return self
+
 
 @dataclass(frozen=True, slots=True)
 class Skip:

@@ -92,6 +92,7 @@ class Recorder(Node):
 
     def _write(self, tick: Tick, body: Any) -> None:
         assert self._file
+        body = body.exported() if isinstance(body, Payload) else body
         self._file.write(msgpack.packb(codec.encode(Message(Tick("", tick.epoch, tick.number, tick.time), body))))
 
 

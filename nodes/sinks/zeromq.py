@@ -73,7 +73,7 @@ class Publish(Sink):
 
     def process(self, tick: Tick, value: Payload | Skip) -> None:
         self._last_ticks[tick.source] = tick
-        self._send(tick, value)
+        self._send(tick, value.exported() if isinstance(value, Payload) else value)
 
     def finish(self, complete: bool) -> None:
         for tick in self._last_ticks.values():

@@ -30,7 +30,8 @@ def running(*arguments):
 def test_a_real_face(tmp_path, data):
     original, output = data / "clips" / "still-face.mp4", tmp_path / "out.mp4"
     result = rppg_engine("run", "relight", "-i", original, "-o", output, "--set", "relight.bpm=120")
-    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+    assert (result.returncode, result.stdout) == (0, "")
+    assert re.fullmatch(r"info: .*near 5[234] bpm, in colour: .*\(-[23]\d dB\); in motion: .* dB\)\n", result.stderr)
     before, after = measures.read_regions(original), measures.read_regions(output)
     for extractor in METHODS.values():
         assert np.abs(measures.window_rates(after["face"], extractor) - 120).mean() <= 1

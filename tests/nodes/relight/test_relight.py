@@ -9,8 +9,8 @@ import pytest
 from rppg_engine.engine import Keyed, RunError, Skip, Tick, UsageError
 from rppg_engine.nodes.face.tracker import FaceTracker
 from rppg_engine.nodes.pulse.extractors import METHODS
-from rppg_engine.nodes.relight import relighter, targets
-from rppg_engine.nodes.relight.node import Relight, _warn_of_leak
+from rppg_engine.nodes.relight import optical, steadying, targets
+from rppg_engine.nodes.relight.node import Relight
 from rppg_engine.nodes.simulation.pulses import Rhythm
 from rppg_engine.nodes.simulation.renderer import Renderer
 from rppg_engine.nodes.simulation.scene import Step, Subject
@@ -91,7 +91,8 @@ def test_the_old_pulse_is_gone_from_the_first_and_last_seconds(part):
 
 def test_a_moving_head_in_blue_light_against_its_twin_without_a_pulse(monkeypatch):
     # Motion hides a remnant from a single clip, but it is the same in both twins and drops out of their difference.
-    monkeypatch.setattr(relighter, "Cover", lambda: lambda *_: np.zeros(3, np.float32))
+    monkeypatch.setattr(optical, "_COVER_SHARES", (0, 0, 0))
+    monkeypatch.setattr(steadying, "_COVER_SHARE", 0)
     settings = {"motion": 1, "steps": (Step(0, (0.6, 0.8, 1.1)),)}
     (frames, faces, skin), (twin, _, _) = footage(**settings), footage(None, **settings)
     before = green(frames, skin) - green(twin, skin)
@@ -99,12 +100,13 @@ def test_a_moving_head_in_blue_light_against_its_twin_without_a_pulse(monkeypatc
     assert measures.remnant(before, after, measures.in_band(OWN(TIMES)), sine(120)).down_db >= 20
 
 
-def test_pixels_away_from_skin_and_the_timing_are_untouched():
-    frames, faces, _ = footage()
-    changed = np.any([to_rgb(old) != to_rgb(new) for old, new in zip(frames, relit_at_120(), strict=True)], axis=(0, 3))
-    assert changed[tuple(faces[0][0].landmarks[1, 1::-1].astype(int))]
-    assert not changed[:60, :10].any()
-    assert not changed[:60, -20:].any()
+def test_the_target_is_on_skin_only_and_the_timing_is_untouched():
+    frames, _, skin = footage()
+    corner = np.zeros_like(skin)
+    corner[:60, -20:] = True
+    on_skin, beside = (measures.amplitude(green(relit_at_120(), part), sine(120)) for part in (skin, corner))
+    assert on_skin == pytest.approx(0.005, rel=0.1)
+    assert beside < 0.0001
     assert [frame.time for frame in relit_at_120()] == [frame.time for frame in frames]
 
 
@@ -124,10 +126,9 @@ def test_a_face_that_is_never_found_loses_its_pulse_and_is_reported(caplog):
     assert caplog.text.count("no face at 0.0 s") == 1
 
 
-def test_a_still_thing_in_the_colour_of_skin_is_left_alone():
-    frames, _, _ = footage(None, motion=0)
-    after = relit(frames[:120], [Keyed()] * 120)
-    assert np.mean([to_rgb(old) != to_rgb(new) for old, new in zip(frames, after, strict=False)]) < 0.001
+def test_a_picture_that_never_changes_is_left_alone():
+    still = [replace(footage()[0][0], time=time) for time in TIMES[:70]]
+    assert all(np.array_equal(to_rgb(frame), to_rgb(still[0])) for frame in relit(still, [Keyed()] * 70))
 
 
 def test_lost_frames_and_uneven_times():
@@ -213,16 +214,15 @@ def test_a_waveform_that_holds_no_pulse(tmp_path, rows, message):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_the_shipped_network_writes_the_target_and_warns_of_what_it_leaves(device, caplog):
+def test_the_shipped_network_writes_the_target_and_the_old_pulse_is_gone(device):
     torch = pytest.importorskip("torch")
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("no CUDA device")
     frames, faces, skin = footage()
-    _warn_of_leak.cache_clear()
     after = relit(frames, faces, bpm=120, method="neural", device=device)
-    assert "old pulse readable" in caplog.text
-    assert np.abs(measures.window_rates(colour(after, skin), METHODS["omit"]) - 120).mean() < 1.1
-    assert remnant(frames, after, skin).down_db >= 3
+    rgb = colour(after, skin)
+    assert max(np.abs(measures.window_rates(rgb, read) - 120).mean() for read in [METHODS["omit"], METHODS["pos"]]) < 2
+    assert remnant(frames, after, skin).down_db >= 20
 
 
 def test_a_file_that_holds_no_weights(tmp_path):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from rppg_engine.nodes.relight import targets
 from rppg_engine.nodes.relight.baseline import baseline_weights
-from rppg_engine.nodes.relight.thumbnail import dithered, edited, thumbnail, to_thumbnail
+from rppg_engine.nodes.relight.thumbnail import Canvas, to_thumbnail
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.sampling import to_rgb
 
@@ -24,10 +24,12 @@ def test_the_baseline_keeps_a_level_and_rejects_a_pulse(seed, fps, hertz, span):
     assert abs(weights @ np.exp(2j * np.pi * hertz * offsets)) < 0.1
 
 
-@given(seeds, st.floats(-3, 3))
-def test_dither_keeps_a_change_of_less_than_a_step(seed, change):
-    result = dithered(np.full((32, 48), change, np.float32), np.random.default_rng(seed))
-    assert result.mean() == pytest.approx(change, abs=0.003)
+@given(st.floats(-3, 3))
+def test_dither_keeps_a_change_of_less_than_a_step(change):
+    canvas = Canvas(Frame.from_rgb(np.full((32, 48, 3), 100, np.uint8)))
+    canvas.add(np.full((16, 24, 3), change, np.float32))
+    result = to_rgb(canvas.frame())
+    assert result.mean() == pytest.approx(100 + change, abs=0.003)
     assert np.ptp(result) <= 1
 
 
@@ -38,10 +40,12 @@ def test_an_edit_lands_where_and_as_it_was_asked_for(layout, turns):
     planes = np.full((101, 160), 120, np.uint8), np.full(chroma, 128, np.uint8), np.full(chroma, 128, np.uint8)
     frame = replace(Frame(planes, layout, 131, 101, "bt709"), quarter_turns=turns)
     x, y = np.rint(to_thumbnail(frame) @ [30, 60, 1]).astype(int)
-    change = np.zeros_like(thumbnail(frame))
+    canvas = Canvas(frame)
+    change = np.zeros_like(before := canvas.thumbnail())
     change[y - 10 : y + 10, x - 10 : x + 10] = 0.3, -0.6, 0.2
-    result = edited(frame, change, np.random.default_rng(0))
-    assert (thumbnail(result) - thumbnail(frame)).sum(axis=(0, 1)) / 400 == pytest.approx([0.3, -0.6, 0.2], abs=0.06)
+    canvas.add(change)
+    result = canvas.frame()
+    assert (Canvas(result).thumbnail() - before).sum(axis=(0, 1)) / 400 == pytest.approx([0.3, -0.6, 0.2], abs=0.06)
     rows, columns = np.nonzero((to_rgb(result) != to_rgb(frame)).any(axis=-1))
     assert (columns.mean(), rows.mean()) == pytest.approx((30, 60), abs=3)
 

@@ -48,7 +48,7 @@ def test_the_papers_size_gives_the_papers_shapes():
 
 
 def test_nobody_is_on_both_sides_and_clips_overlap():
-    takes = [Take(str(index // 2), None, None, np.zeros(215), None, 30.0) for index in range(40)]
+    takes = [Take(str(index // 2), "real", None, None, np.zeros(215), None, 30.0) for index in range(40)]
     fitted, validated = ({take.person for take in side} for side in split_by_person(takes))
     assert validated
     assert not fitted & validated
@@ -62,7 +62,7 @@ def test_weights_of_another_format_are_refused(tmp_path):
 
 
 def test_only_tuning_people_are_rendered(data):
-    rendered = {recording.person for recording in footage.rendered(data / "faces", seed=0)}
+    rendered = {job.args[0] for job in footage.rendered(data / "faces", seed=0)}
     assert rendered
     assert not rendered & {person.id for person in people(data / "faces", "held-out")}
 
