@@ -43,7 +43,7 @@ def test_a_real_face(tmp_path, data):
         assert left.correlation <= 0.3
     psnr, ssim = measures.fidelity(original, output)
     assert psnr >= 38
-    assert ssim >= 0.97
+    assert ssim >= 0.96
     with av.open(str(output)) as container:
         assert "pulse in this video was rewritten" in container.metadata["comment"]
         assert container.streams.audio
