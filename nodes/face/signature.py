@@ -52,6 +52,11 @@ def signature(face: Unwrapped, upper_only: bool = False) -> Floats:
     return unit((description - mean) * counts @ projection)
 
 
+def size() -> int:
+    """The numbers in a signature."""
+    return int(_weights()[1].shape[1])
+
+
 def likeness(first: Floats, second: Floats) -> float:
     """The cosine between two signatures, or sums of them: 1 for the same picture, and about 0 for strangers."""
     return float(unit(first) @ unit(second))

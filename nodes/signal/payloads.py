@@ -59,3 +59,5 @@ class Window(Payload):
     """(2, samples): 1 at a keyframe, and 1 at a bidirectional frame."""
     place: Place | None = None
     """That of the last sample."""
+    signature: NDArray[np.float32] | None = None
+    """The face's, where the graph asks for it."""

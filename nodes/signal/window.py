@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from rppg_engine.engine import Periodic, Skip, Tick
+from rppg_engine.nodes.face.payloads import Face
 from rppg_engine.nodes.signal.payloads import Place, Sample, Window
 from rppg_engine.nodes.video.frame import BIDIRECTIONAL, INTRA
 
@@ -25,7 +26,8 @@ class SlidingWindow(Periodic):
     """Samples in; out, at each step, a Window of the last seconds, resampled evenly on media time.
 
     A longer window resolves the rate better, and answers and follows later. Without a whole window it skips:
-    `warming_up`, `gap`, or the reason for which samples have stopped coming.
+    `warming_up`, `gap`, or the reason for which samples have stopped coming. With `face` connected, a window carries
+    its signature, which samples never hold, so that recorded or sent traces do not either.
     """
 
     seconds: Annotated[float, Field(ge=2, le=60)] = 10.0
@@ -46,13 +48,15 @@ class SlidingWindow(Periodic):
         self._packed: list[NDArray[np.float32]] = []
         self._first_time: float | None = None
         self._skip: Skip | None = None
+        self._signature: NDArray[np.float32] | None = None
         self._place: Place | None = None
 
-    def process(self, sample: Sample | Skip, tick: Tick) -> None:
+    def process(self, sample: Sample | Skip, tick: Tick, face: Face | Skip | None = None) -> None:
         if isinstance(sample, Skip):
             self._skip = sample
             return
         self._skip, self._place = None, sample.place
+        self._signature = face.signature if isinstance(face, Face) else None
         self._times.append(tick.time)
         self._samples.append(sample)
 
@@ -90,7 +94,17 @@ class SlidingWindow(Periodic):
         weight *= _distance_to_nearest(times, grid) <= _BLIND_SECONDS
         rgb, nearby = colour.reshape(-1, 3, grid.size), nearby.reshape(-1, 3, grid.size)
         return Window(
-            rgb, weight, motion, background, self.rate_hz, capture_hz, shoulders, nearby, coding, place=self._place
+            rgb,
+            weight,
+            motion,
+            background,
+            self.rate_hz,
+            capture_hz,
+            shoulders,
+            nearby,
+            coding,
+            place=self._place,
+            signature=self._signature,
         )
 
     def _pack_and_trim(self, start: float) -> None:
