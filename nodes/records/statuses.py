@@ -111,6 +111,12 @@ class Status(StrEnum):
         "No video from the camera",
         "It is being retried. Check its power, cable and address.",
     )
+    PASSWORD_REFUSED = (
+        "password_refused",
+        "The camera turns down the login",
+        "The camera refused the user name or password",
+        "Correct them and start again. Trying on would lock the account; the log has the details.",
+    )
     OVERLOADED = (
         "overloaded",
         "The reading would have come later than `max_latency`",

@@ -3,19 +3,20 @@
 import math
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 import av
 import numpy as np
-from av.codec.hwaccel import HWAccel, hwdevices_available
+from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
 from av.sidedata.sidedata import SideDataContainer
-from av.stream import Disposition
+from av.stream import Discard, Disposition
 from av.video.plane import VideoPlane
 from av.video.reformatter import ColorRange
 from numpy.typing import NDArray
 
 from rppg_engine.engine import RunError, UsageError
+from rppg_engine.nodes.video.depth import Depth
 from rppg_engine.nodes.video.frame import BIDIRECTIONAL, INTRA, PREDICTED, UNCODED, Frame
 
 Layout = Literal["yuv420p", "yuv422p", "yuv444p", "rgb24"]
@@ -27,6 +28,10 @@ _MATRICES: dict[int, Literal["bt601", "bt709", "bt2020"]] = {1: "bt709", 7: "bt7
 _CODINGS = {1: INTRA, 2: PREDICTED, 3: BIDIRECTIONAL, 4: PREDICTED, 5: INTRA, 6: PREDICTED, 7: BIDIRECTIONAL}
 # FFmpeg plays any text file as a video of a terminal.
 _TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}
+# These decoders hide the damage that they find unless told to fail. The others mark the picture as corrupt.
+_ERROR_DETECTION = {"hevc": "crccheck+explode", "mjpeg": "explode"}
+# Told to fail, the H.265 decoder also fails on cameras' malformed notes (prefix SEI, type 39), which hold no picture.
+_WITHOUT_NOTES = "filter_units=remove_types=39"
 
 
 @dataclass(frozen=True)
@@ -35,20 +40,46 @@ class Decoding:
 
     hardware: str | None = None
     threads: int = 1
+    rotate: int = 0
+    """Degrees clockwise, after the video's own rotation tag."""
 
     def check(self) -> None:
         """Refuse hardware that is not there, which would otherwise look like a fault of the video."""
         if self.hardware is None:
             return
-        if self.hardware not in (available := hwdevices_available()):
-            raise UsageError(f"this build of PyAV cannot decode on {self.hardware}; it has {', '.join(available)}")
+        offered = [each.device_type.name for each in av.Codec("h264").hardware_configs if each.is_supported]
+        if self.hardware not in offered:
+            raise UsageError(
+                f"this build of PyAV cannot decode on {self.hardware}; it has {', '.join(offered) or 'none'}"
+            )
         try:
             av.CodecContext.create("h264", "r", self.accelerator())
         except av.FFmpegError as error:
             raise RunError(f"cannot decode on {self.hardware}: no such device could be opened") from error
 
     def accelerator(self) -> HWAccel | None:
-        return HWAccel(self.hardware, allow_software_fallback=True) if self.hardware else None
+        return HWAccel(self.hardware, allow_software_fallback=False) if self.hardware else None
+
+
+def open_input(
+    source: Any,
+    name: str,
+    decoding: Decoding,
+    options: dict[str, str],
+    demuxer: str | None = None,
+    timeouts: tuple[float, float | None] | None = None,
+) -> InputContainer:
+    """`av.open` for reading. `timeouts` are the seconds to open, and to read a packet."""
+    # Probing decodes a few frames, so the size limit has to hold there already.
+    options = options | {"max_pixels": str(MAX_PIXELS), "threads": "1"}
+    try:
+        return av.open(
+            source, "r", demuxer, options, metadata_errors="replace", timeout=timeouts, hwaccel=decoding.accelerator()
+        )
+    except RuntimeError as error:
+        if not decoding.hardware or isinstance(error, av.FFmpegError):
+            raise
+        raise RunError(f"{name} has no video that can be decoded on {decoding.hardware}") from None
 
 
 class Decoder:
@@ -56,49 +87,85 @@ class Decoder:
 
     def __init__(self, container: InputContainer, name: str, decoding: Decoding) -> None:
         self.stream = _main_video(container, name)
-        self._name = name
+        self._name, self._decoding = name, decoding
         self._context = self.stream.codec_context
         self.codec, self.extradata = self._context.name, self._context.extradata or b""
         self._check_size(self._context.width, self._context.height)
         if decoding.hardware and not self._context.is_hwaccel:
-            raise RunError(f"{name} is {self._context.name}, which cannot be decoded on {decoding.hardware}")
+            raise self._not_on_hardware()
+        self._filter = None
+        if self.codec == "hevc":
+            try:
+                self._filter = av.BitStreamFilterContext(_WITHOUT_NOTES, self.stream, self.stream)
+            except av.FFmpegError:
+                raise RunError(f"{name} is damaged in its H.265 header") from None
+        if self.codec in _ERROR_DETECTION:
+            self._context.options = {"err_detect": _ERROR_DETECTION[self.codec]}
         self._context.thread_count = decoding.threads
         self._context.thread_type = "AUTO"
+        kind = container.format
+        self.unstamped = av.format.Flags.no_timestamps in av.format.Flags(kind.flags) or kind.name.endswith("_pipe")
+        """Whether the stamps are FFmpeg's invention, as in a bare stream."""
         # AVI stores frames in decoding order with no time of display, so FFmpeg's guess at one is out of order.
-        self._stamped_in_order = container.format.name == "avi"
-        self._seconds_per_tick = float(self.stream.time_base or 0)
+        self._stamped_in_order = kind.name == "avi"
+        self.seconds_per_tick = float(self.stream.time_base or 0)
+        self.depth = Depth()
         self._lossy = self._context.codec.lossy
+        self._unproven_hardware = bool(decoding.hardware)
         self._rotation: int | None = None
         self._quarter_turns = 0
 
-    def decode(self, packet: "av.Packet[av.VideoStream] | None") -> list[av.VideoFrame]:
-        """The pictures that this packet completes, in display order. None drains the decoder."""
-        return self._context.decode(packet)
+    def decode(self, packet: "av.Packet[Any] | None") -> list[av.VideoFrame]:
+        """The pictures that this packet completes, in display order. It may be emptied. None drains the decoder."""
+        is_keyframe = packet is not None and packet.is_keyframe
+        packets = self._filter.filter(packet) if self._filter and packet is not None else [packet]
+        try:
+            pictures = [picture for each in packets for picture in self._context.decode(each)]
+        except av.FFmpegError:
+            # A device that lacks the stream's profile or size says so only now, and it would look like damage.
+            if self._unproven_hardware and is_keyframe:
+                raise self._not_on_hardware() from None
+            raise
+        self._unproven_hardware &= not pictures
+        return pictures
 
     def forget(self) -> None:
-        """Drop the pictures held for reference, before going on from a later keyframe."""
+        """Drop the pictures held for reference, before going on from another keyframe."""
         self._context.flush_buffers()
 
     def stamp(self, picture: av.VideoFrame) -> float | None:
         """The picture's own timestamp in seconds."""
         ticks = picture.dts if self._stamped_in_order else picture.pts
-        return None if ticks is None else ticks * self._seconds_per_tick
+        return None if ticks is None else ticks * self.seconds_per_tick
+
+    def packet_ticks(self, packet: "av.Packet[Any]") -> int | None:
+        """The stamp of the picture in a packet, in ticks."""
+        return packet.dts if self._stamped_in_order else packet.pts
 
     def frame(self, picture: av.VideoFrame) -> Frame:
         """Wrap a picture without copying it. Only a pixel format that `Frame` lacks is converted."""
         self._check_size(picture.width, picture.height)
         if picture.rotation != self._rotation:
-            self._rotation, self._quarter_turns = picture.rotation, _quarter_turns(picture)
+            self._rotation = picture.rotation
+            self._quarter_turns = (_quarter_turns(picture) - self._decoding.rotate // 90) % 4
         pixel_format = picture.format.name
         layout = _nearest_layout(pixel_format)
         full_range = layout == "rgb24" or picture.color_range == ColorRange.JPEG or pixel_format.startswith("yuvj")
         matrix = _MATRICES.get(picture.colorspace, "bt601")
         coding = (INTRA if picture.key_frame else _CODINGS.get(picture.pict_type, UNCODED)) if self._lossy else UNCODED
+        shifted = 0
         if pixel_format.replace("yuvj", "yuv") != layout:
+            shifted = self.depth.fill_range(picture)
             picture = picture.reformat(format=layout, threads=1)
         planes = tuple(map(_view, picture.planes))
         size = picture.width, picture.height
-        return Frame(planes, layout, *size, matrix, full_range, self._quarter_turns, coding=coding)
+        return Frame(
+            planes, layout, *size, matrix, full_range, self._quarter_turns, coding=coding, shifted_bits=shifted
+        )
+
+    def _not_on_hardware(self) -> RunError:
+        kind = " ".join(filter(None, [self.codec, self._context.profile]))
+        return RunError(f"{self._name} is {kind}, which cannot be decoded on {self._decoding.hardware}")
 
     def _check_size(self, width: int, height: int) -> None:
         if width * height > MAX_PIXELS:
@@ -107,7 +174,7 @@ class Decoder:
 
 def picture_format(frame: Frame) -> tuple[object, ...]:
     """What has to stay the same within an epoch."""
-    return frame.width, frame.height, frame.quarter_turns, frame.matrix, frame.full_range
+    return frame.width, frame.height, frame.quarter_turns, frame.matrix, frame.full_range, frame.shifted_bits
 
 
 def _main_video(container: InputContainer, name: str) -> av.VideoStream:
@@ -115,12 +182,20 @@ def _main_video(container: InputContainer, name: str) -> av.VideoStream:
     streams = [stream for stream in container.streams.video if Disposition.attached_pic not in stream.disposition]
     if not streams:
         raise RunError(f"{name} has no video" + (", only audio" if container.streams.audio else ""))
-    stream = max(streams, key=lambda stream: Disposition.default in stream.disposition)
+    # HLS offers one video at several bit rates, and fetches those that are not discarded.
+    stream = max(streams, key=lambda each: (_variant_bit_rate(each), Disposition.default in each.disposition))
+    for other in streams:
+        other.discard = Discard.default if other is stream else Discard.all
     if stream.codec_context is None:
         raise RunError(f"{name} is in a video codec that this build of PyAV cannot decode")
     if stream.codec_context.name in _TEXT_CODECS:
         raise RunError(f"{name} is not a video")
     return stream
+
+
+def _variant_bit_rate(stream: av.VideoStream) -> int:
+    stated = stream.metadata.get("variant_bitrate", "")
+    return int(stated) if stated.isdecimal() and len(stated) < 20 else 0
 
 
 @cache

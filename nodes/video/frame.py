@@ -46,6 +46,8 @@ class Frame(Payload):
     """For the metadata of a written video."""
     coding: int = UNCODED
     """How a lossy codec stored this picture: `INTRA`, `PREDICTED` or `BIDIRECTIONAL`. Each kind has its own error."""
+    shifted_bits: int = 0
+    """By how many bits the samples were raised, for a source that leaves the top ones of its 16 unused."""
 
     @classmethod
     def from_rgb(cls, rgb: NDArray[np.uint8]) -> "Frame":

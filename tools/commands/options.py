@@ -1,5 +1,6 @@
 """Arguments that several commands take."""
 
+import re
 from typing import Annotated
 
 import typer
@@ -10,6 +11,19 @@ GraphArgument = Annotated[
 SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="NODE.PARAM=VALUE", help="Change a parameter. Repeatable.")
 ]
+
+
+def _seconds(text: str) -> float:
+    parts = re.fullmatch(r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?(\d{1,9}(?:\.\d*)?|\.\d+)", text)
+    if parts is None:
+        raise typer.BadParameter(f"{text!r} is not a time such as 90, 1:30 or 0:01:30.5")
+    return 3600 * int(parts[1] or 0) + 60 * int(parts[2] or 0) + float(parts[3])
+
+
+StartOption = Annotated[
+    float | None, typer.Option(parser=_seconds, metavar="TIME", help="Read from here on: seconds, or as in 1:30.")
+]
+EndOption = Annotated[float | None, typer.Option(parser=_seconds, metavar="TIME", help="Read up to here.")]
 
 
 def parse_settings(settings: list[str] | None, option: str = "--set", form: str = "NODE.PARAM=VALUE") -> dict[str, str]:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from rppg_engine.tools.commands.options import GraphArgument, SetOption, parse_settings
+from rppg_engine.tools.commands.options import EndOption, GraphArgument, SetOption, StartOption, parse_settings
 
 
 class LogFormat(StrEnum):
@@ -25,7 +25,7 @@ def run(
             "-i",
             "--input",
             metavar="SOURCE",
-            help="A video, a quoted pattern of videos, a folder of frames, an rtsp:// URL or a camera device. "
+            help="A video, a quoted pattern of videos, a folder of frames, a URL, a camera device, or - for stdin. "
             "Repeatable. With none, the simulated camera plays.",
         ),
     ] = None,
@@ -39,6 +39,8 @@ def run(
         ),
     ] = None,
     settings: SetOption = None,
+    start: StartOption = None,
+    end: EndOption = None,
     waveform: Annotated[bool, typer.Option("--waveform", help="Add the pulse waveform to each record.")] = False,
     record: Annotated[
         list[str] | None,
@@ -70,7 +72,7 @@ def run(
         raise UsageError(f"give each source with -i, as in -i {context.args[0]}; quote a pattern")
     if preview and serve is None:
         raise UsageError("--preview is part of the live page; add --serve PORT")
-    job = jobs.Job(graph, parse_settings(settings), waveform)
+    job = jobs.Job(graph, parse_settings(settings), waveform, start, end)
     if output is not None and (output.endswith("/") or os.path.isdir(output)):  # noqa: PTH112
         from rppg_engine.tools.running.batch.files import run_files
 

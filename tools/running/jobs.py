@@ -23,9 +23,14 @@ class Job:
     graph: str
     settings: Mapping[str, str] = field(default_factory=dict)
     waveform: bool = False
+    start: float | None = None
+    end: float | None = None
+    """With `start`: the part of each source to read, in seconds."""
 
     def load(self, output: str | None = None) -> Graph:
         graph = api.load(self.graph, self.settings)
+        if self.start is not None or self.end is not None:
+            graph = with_span(graph, self.start, self.end)
         if self.waveform:
             builders = [step for step in graph.steps.values() if isinstance(step.node, RecordBuilder)]
             if not builders:
@@ -43,6 +48,18 @@ def with_output(graph: Graph, output: str) -> Graph:
     entries = {name: Entry(value, "-o", Path()) for name, value in values.items()}
     node = validated(type(step.node), entries, entries["path"], "")
     return replace(graph, steps=graph.steps | {OUTPUT_NODE: replace(step, node=node)})
+
+
+def with_span(graph: Graph, start: float | None, end: float | None) -> Graph:
+    """`graph`, reading its sources from `start` to `end` seconds. None leaves the graph's own value."""
+    step = graph.source
+    if not {"start", "end"} <= set(parameter_names(type(step.node))):
+        raise UsageError(f"--start and --end are for a video source, and {graph.origin} has none")
+    try:
+        node = fresh(step.node, **{name: at for name, at in (("start", start), ("end", end)) if at is not None})
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    return replace(graph, steps=graph.steps | {step.name: replace(step, node=node)})
 
 
 def add_recorders(graph: Graph, edges: Mapping[str, str]) -> None:

@@ -1,21 +1,20 @@
-"""Connecting to a live camera, by RTSP or as a device, without ever showing its password."""
+"""Connecting to a live camera, over the network or as a device."""
 
-import re
-from dataclasses import dataclass, field
-from typing import Literal, Protocol
-from urllib.parse import quote, unquote_to_bytes
+import errno
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
 
 import av
 from av.container import InputContainer
 
-from rppg_engine.engine import UsageError
-from rppg_engine.engine.errors import mask_secret_parameters
-from rppg_engine.nodes.video.decoding import Decoding
+from rppg_engine.engine import RunError
+from rppg_engine.nodes.video.decoding import Decoding, open_input
+from rppg_engine.nodes.video.network import Server, explain
 
-SILENT = "it sent no video in time"
-
-# The last "@" ends the credentials, because passwords hold "@", "#" and "/" unescaped.
-_URL = re.compile(r"(?P<scheme>\w+)://(?:(?P<credentials>.*)@)?(?P<rest>.*)", re.DOTALL)
+# How cameras turn down a transport, besides with RTSP's own 461, which FFmpeg reports as EPROTONOSUPPORT.
+_TURNED_DOWN = (av.HTTPBadRequestError, av.HTTPOtherClientError, av.HTTPServerError, av.InvalidDataError)
+# RTMP and HTTP name their streams only in the packets. Each microsecond of probing is a backlog to catch up on.
+_SHORT_PROBE = {"analyzeduration": "500000", "fpsprobesize": "0"}
 
 
 class Camera(Protocol):
@@ -23,78 +22,66 @@ class Camera(Protocol):
     def name(self) -> str: ...
 
     @property
-    def timeout(self) -> float: ...
-
-    def connect(self, decoding: Decoding, wary: bool) -> InputContainer:
-        """Reading gives up after `timeout` seconds of silence, or if `wary`, of anything but video."""
-
-
-def is_url(address: str) -> bool:
-    return bool(_URL.fullmatch(address))
-
-
-def public_name(url: str) -> str:
-    """A URL without its credentials."""
-    parts = _URL.fullmatch(url)
-    return f"{parts['scheme']}://" + mask_secret_parameters(parts["rest"]) if parts else url
-
-
-def spellings(url: str) -> list[str]:
-    """The URL with its credentials escaped for FFmpeg: once, or twice where `%41` may or may not stand for `A`."""
-    parts = _URL.fullmatch(url)
-    assert parts is not None
-    scheme, credentials, rest = parts["scheme"].lower(), parts["credentials"], parts["rest"]
-    if credentials is None:
-        return [f"{scheme}://{rest}"]
-    escaped = dict.fromkeys([quote(unquote_to_bytes(credentials), safe=":"), quote(credentials, safe=":")])
-    return [f"{scheme}://{spelling}@{rest}" for spelling in escaped]
-
-
-def explain(error: av.FFmpegError) -> str:
-    """Why a camera gave no stream. PyAV's own message holds the URL, password included."""
-    match error:
-        case av.HTTPUnauthorizedError() | av.HTTPForbiddenError():
-            return "the user name or password was refused"
-        case av.HTTPNotFoundError() | av.HTTPBadRequestError():
-            return "the server has no stream at that path"
-        case av.ExitError() | TimeoutError() | av.InvalidDataError() | EOFError():
-            return SILENT
-    return str(error.strerror).lower()
-
-
-@dataclass(frozen=True)
-class NetworkCamera:
-    url: str = field(repr=False)
-    transport: Literal["tcp", "udp"] = "tcp"
-    timeout: float = 3.0
-    audio: bool = False
-
-    def __post_init__(self) -> None:
-        if not self.url.lower().startswith(("rtsp://", "rtsps://")):
-            raise UsageError(f"cannot read {self.name}: a stream's address starts with rtsp:// or rtsps://")
+    def timeout(self) -> float:
+        """Seconds of silence that count as a stall."""
 
     @property
-    def name(self) -> str:
-        return public_name(self.url)
+    def patience(self) -> float:
+        """Seconds that it may take to answer."""
+
+    @property
+    def audio(self) -> bool: ...
 
     def connect(self, decoding: Decoding, wary: bool) -> InputContainer:
-        *earlier, last = spellings(self.url)
-        for url in earlier:
-            try:
-                return self._open(url, decoding, wary)
-            except av.HTTPUnauthorizedError:
-                continue
-        return self._open(last, decoding, wary)
+        """If `wary`, reading gives up by itself when no video comes."""
 
-    def _open(self, url: str, decoding: Decoding, wary: bool) -> InputContainer:
-        # The stream's description names the codec, so probing would only pile up seconds of stale packets.
-        options = {"rtsp_transport": self.transport, "probesize": "32"}
-        options["allowed_media_types"] = "video+audio" if self.audio else "video"
-        # PyAV's own timeout takes the interpreter's lock six times for each network packet, and FFmpeg's never does.
-        options["timeout"] = str(round(self.timeout * 1e6))
-        timeouts = (self.timeout, self.timeout if wary else None)
-        accelerator = decoding.accelerator()
-        return av.open(url, options=options, timeout=timeouts, metadata_errors="replace", hwaccel=accelerator)
+    def keep(self, packet: "av.Packet[Any]") -> "av.Packet[Any]":
+        """The packet in a form that may outlive its container."""
+
+    def explain(self, error: av.FFmpegError) -> str: ...
+
+
+class NetworkCamera:
+    def __init__(self, server: Server, transport: Literal["auto", "tcp", "udp"], timeout: float, audio: bool) -> None:
+        self.name, self.patience, self.timeout, self.audio = server.name, server.patience, timeout, audio
+        self._server, self._transport = server, transport
+        # An RTSP stream's description mostly names the codec, so probing would only pile up stale packets.
+        self._probe = {"probesize": "32"} if server.family == "rtsp" else _SHORT_PROBE
+
+    def connect(self, decoding: Decoding, wary: bool) -> InputContainer:
+        container = self._open(decoding, wary)
+        if self._probe and not any(stream.codec_context for stream in container.streams.video):
+            container.close()
+            self._probe = {}
+            container = self._open(decoding, wary)
+        if container.format.name == "hls" and container.duration:
+            container.close()
+            raise RunError(f"{self.name} has ended")
+        return container
+
+    def keep(self, packet: "av.Packet[Any]") -> "av.Packet[Any]":
+        return packet
+
+    def explain(self, error: av.FFmpegError) -> str:
+        return self._server.explain(error)
+
+    def _open(self, decoding: Decoding, wary: bool) -> InputContainer:
+        if self._server.family != "rtsp":
+            return self._server.open(decoding, self._probe, max(self.patience, self.timeout))
+        # PyAV's timeout for reading takes the interpreter's lock six times for each RTP packet.
+        timeout = self.timeout if wary else None
+        options = self._probe | {"allowed_media_types": "video+audio" if self.audio else "video"}
+        over_udp = options | {"rtsp_transport": "udp+udp_multicast"}
+        if self._transport == "udp":
+            return self._server.open(decoding, over_udp, timeout)
+        try:
+            return self._server.open(decoding, options | {"rtsp_transport": "tcp"}, timeout)
+        except av.FFmpegError as error:
+            if self._transport == "tcp" or not (
+                isinstance(error, _TURNED_DOWN) or error.errno == errno.EPROTONOSUPPORT
+            ):
+                raise
+        return self._server.open(decoding, over_udp, timeout)
 
 
 @dataclass(frozen=True)
@@ -103,11 +90,32 @@ class DeviceCamera:
 
     name: str
     timeout: float
+    patience: float
     size: str | None = None
     fps: float | None = None
     pixel_format: str | None = None
+    audio: bool = False
 
     def connect(self, decoding: Decoding, wary: bool) -> InputContainer:
         settings = {"video_size": self.size, "framerate": self.fps, "input_format": self.pixel_format}
         options = {option: str(value) for option, value in settings.items() if value} | {"probesize": "32"}
-        return av.open(self.name, format="v4l2", options=options, hwaccel=decoding.accelerator())
+        return open_input(self.name, self.name, decoding, options, "v4l2")
+
+    def keep(self, packet: "av.Packet[Any]") -> "av.Packet[Any]":
+        """A device's packet is the driver's own memory, which is unmapped when the container closes."""
+        copy: av.Packet[Any] = av.Packet(packet.size)
+        if packet.size:
+            copy.update(memoryview(packet))
+        copy.stream, copy.pts, copy.dts = packet.stream, packet.pts, packet.dts
+        copy.is_keyframe, copy.is_corrupt = packet.is_keyframe, packet.is_corrupt
+        return copy
+
+    def explain(self, error: av.FFmpegError) -> str:
+        match error.errno:
+            case errno.EACCES:
+                return "permission denied; this user has to be in the group `video`"
+            case errno.EBUSY:
+                return "another program is using it"
+            case errno.EINVAL:
+                return "it does not offer that size, rate or format; `v4l2-ctl --list-formats-ext` lists its modes"
+        return explain(error)

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,20 +10,23 @@ import av
 
 from rppg_engine.engine import Capture, RunContext, Skip
 from rppg_engine.engine.runtime.overload import longest_backlog
+from rppg_engine.nodes.records.statuses import Status
 from rppg_engine.nodes.video.decoding import Decoder, Decoding, picture_format
 from rppg_engine.nodes.video.frame import Frame
+from rppg_engine.nodes.video.live.camera_clock import BREAKING_CHANGE
 from rppg_engine.nodes.video.live.cameras import Camera
 from rppg_engine.nodes.video.live.h264 import FrameNumbers
 from rppg_engine.nodes.video.live.publisher_clock import PublisherClock
-from rppg_engine.nodes.video.live.receiver import Received, Receiver
+from rppg_engine.nodes.video.live.receiver import Received, Receiver, RefusedError
 from rppg_engine.nodes.video.live.soundtrack import Soundtrack
 from rppg_engine.nodes.video.timeline import Timeline
 
 _SKIP_SECONDS = 0.25
 # A shorter silence is a gap for the window to judge. A longer one breaks the stream.
 _BREAK_SECONDS = 1.0
-# A backlog that lasts this long will not drain, and only a new connection gets rid of it.
-_BEHIND_SECONDS = 3.0
+# A backlog that lasts this long will not drain, and only a new connection gets rid of it. The check of the
+# camera's clock needs less, so it can first tell a backlog from stamps that lag.
+_BEHIND_SECONDS = 5.0
 # Delays before the data reached this machine, in latency bounds: up to which a frame is on time, and is still of use.
 _PUNCTUAL, _STALE = 0.85, 2.0
 _USUAL_STEP = 1 / 30
@@ -36,15 +39,17 @@ class _Wait(NamedTuple):
     counter: str
 
 
-_AT_START = _Wait("warming_up", "frames_before_keyframe")
-_AFTER_DAMAGE = _Wait("gap", "frames_damaged")
-_AFTER_JUMP = _Wait("overloaded", "shed_keyframe_jump")
+_AT_START = _Wait(Status.WARMING_UP, "frames_before_keyframe")
+_AFTER_DAMAGE = _Wait(Status.GAP, "frames_damaged")
+_AFTER_JUMP = _Wait(Status.OVERLOADED, "shed_keyframe_jump")
 
 
-def read_camera(camera: Camera, decoding: Decoding, max_latency: float, context: RunContext) -> Iterator[Capture]:
+def read_camera(
+    camera: Camera, decoding: Decoding, max_latency: float, context: RunContext, check_clock: bool
+) -> Generator[Capture]:
     """Read for ever, through any number of reconnects."""
     counters = context.counters
-    receiver = Receiver(camera, decoding, longest_backlog(max_latency), counters)
+    receiver = Receiver(camera, decoding, longest_backlog(max_latency), counters, check_clock)
     playout = Playout(counters)
     connection: Connection | None = None
     try:
@@ -53,13 +58,19 @@ def read_camera(camera: Camera, decoding: Decoding, max_latency: float, context:
                 if connection is None or connection.decoder is not received.decoder:
                     connection = Connection(received.decoder, max_latency, counters)
                     playout.interrupt()
+                if connection.follow(received.rate):
+                    playout.interrupt()
                 with context.working(received.arrival):
                     for frame, stamp, arrival in connection.decode(received):
                         yield from playout.frames(frame, stamp, arrival)
                 if connection.hopelessly_behind():
                     receiver.reconnect()
-            if skip := playout.silence(connection.silence() if connection and receiver.connected else "disconnected"):
-                yield skip
+            away = Status.PASSWORD_REFUSED if receiver.refusals else Status.DISCONNECTED
+            if playout.is_silent():
+                yield playout.skip(connection.silence() if connection and receiver.connected else away)
+    except RefusedError:
+        yield playout.skip(Status.PASSWORD_REFUSED)
+        raise
     finally:
         receiver.stop()
 
@@ -72,6 +83,7 @@ class Connection:
         self._max_latency = max_latency
         self._counters = counters
         self._clock = PublisherClock()
+        self._rate, self._offset, self._stamp = 1.0, 0.0, 0.0
         self._soundtrack = Soundtrack()
         self._arrival = self._last_punctual = time.monotonic()
         self._frame_numbers = FrameNumbers(decoder.extradata) if decoder.codec == "h264" else None
@@ -80,8 +92,16 @@ class Connection:
     def silence(self) -> str:
         """The status that explains why no frame comes."""
         if time.monotonic() - self._arrival > _BREAK_SECONDS / 2:
-            return "disconnected"
-        return self._awaiting_keyframe.status if self._awaiting_keyframe else "gap"
+            return Status.DISCONNECTED
+        return self._awaiting_keyframe.status if self._awaiting_keyframe else Status.GAP
+
+    def follow(self, rate: float) -> bool:
+        """Go on at `rate` real seconds to a stamped one. Says whether the frames so far were timed too wrongly."""
+        earlier, self._rate = self._rate, rate
+        if rate != earlier:
+            self._offset += self._stamp * (earlier - rate)
+            self._clock, self._last_punctual = PublisherClock(), self._arrival
+        return abs(rate / earlier - 1) > BREAKING_CHANGE
 
     def hopelessly_behind(self) -> bool:
         return self._arrival - self._last_punctual > _BEHIND_SECONDS
@@ -106,23 +126,26 @@ class Connection:
                 return
             self._awaiting_keyframe = None
             self.decoder.forget()
+        packet_is_corrupt = received.packet.is_corrupt
         try:
             pictures = self.decoder.decode(received.packet)
         except av.FFmpegError:
             self._note_damage()
             return
         for picture in pictures:
-            stamp = self.decoder.stamp(picture)
-            if picture.is_corrupt or received.packet.is_corrupt:
+            if picture.is_corrupt or packet_is_corrupt:
                 self._note_damage()
                 return
+            own = received.arrival if self.decoder.unstamped else self.decoder.stamp(picture)
+            self._stamp = self._stamp if own is None else own
+            stamp = None if own is None else self._offset + own * self._rate
             delay = self._clock.delay(stamp, received.arrival)
             if delay < _PUNCTUAL * self._max_latency:
                 self._last_punctual = received.arrival
             if delay > _STALE * self._max_latency:
                 self._counters["frames_stale"] += 1
             else:
-                yield self._soundtrack.attach(self.decoder.frame(picture), stamp), stamp, received.arrival - delay
+                yield self._soundtrack.attach(self.decoder.frame(picture), own), stamp, received.arrival - delay
 
     def _note_damage(self) -> None:
         """Every frame up to the next keyframe is predicted from the damaged one."""
@@ -161,11 +184,12 @@ class Playout:
             # Time that the graph took over this frame is no silence of the camera's.
             self._last_output = time.monotonic()
 
-    def silence(self, reason: str) -> Capture | None:
-        """A skip, if one is due."""
+    def is_silent(self) -> bool:
+        """Whether a skip is due."""
+        return time.monotonic() - self._last_output >= (_SKIP_SECONDS if self._silent else _BREAK_SECONDS)
+
+    def skip(self, reason: str) -> Capture:
         now = time.monotonic()
-        if now - self._last_output < (_SKIP_SECONDS if self._silent else _BREAK_SECONDS):
-            return None
         new_epoch = self._time is not None and not self._silent
         self._time, self._arrival = self._time_at(now), now
         self._timeline, self._last_output, self._silent = None, now, True

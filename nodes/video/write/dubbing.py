@@ -10,7 +10,7 @@ import av
 import numpy as np
 from av.container import OutputContainer
 
-from rppg_engine.nodes.video.files import open_container
+from rppg_engine.nodes.video.containers import open_container
 from rppg_engine.nodes.video.frame import Sound
 
 _RATE = 48_000

@@ -14,7 +14,8 @@ from pydantic import Field
 from rppg_engine.engine import Node, RunError, Tick, UsageError
 from rppg_engine.engine.files.output import Output
 from rppg_engine.nodes.video.frame import Frame
-from rppg_engine.nodes.video.live.cameras import explain, is_url, public_name, spellings
+from rppg_engine.nodes.video.network import explain
+from rppg_engine.nodes.video.urls import is_url, public_name, spellings
 from rppg_engine.nodes.video.write.encoding import Encoder, Settings
 from rppg_engine.nodes.video.write.readback import ReadBack
 

@@ -1,7 +1,6 @@
 import gc
 import os
 import socket
-from contextlib import closing
 
 import av
 import cv2
@@ -9,33 +8,12 @@ import numpy as np
 import pytest
 
 from rppg_engine.engine import RunError, UsageError
-from rppg_engine.nodes.video.source import Video
-from support.numbered_video import SKIN, colour_of, encode, number_of, picture
+from rppg_engine.nodes.video.decoding import Decoder, Decoding
+from rppg_engine.nodes.video.files import VideoFile
+from support.numbered_video import SKIN, colour_of, encode, number_of
+from support.recorded import assert_plain, captures, pictures
 
-COUNT = 45
 X265 = {"x265-params": "log-level=none:pools=none:frame-threads=1"}
-
-
-def pictures(count=COUNT, **options):
-    return [picture(number, **options) for number in range(count)]
-
-
-def captures(path, into=None, **parameters):
-    into = [] if into is None else into
-    with closing(Video(input=str(path), **parameters)) as video:
-        video.open()
-        for capture in video.read(0.25):
-            into.append(capture)
-    return into
-
-
-def assert_plain(read, fps=30):
-    assert [number_of(capture.value) for capture in read] == list(range(COUNT))
-    assert [capture.time for capture in read] == pytest.approx(np.arange(COUNT) / fps, abs=1.1e-3)
-    assert read[-1].time + read[-1].duration == pytest.approx(COUNT / fps, abs=2e-3)
-    assert not any(capture.new_epoch for capture in read)
-    assert colour_of(read[-1].value) == pytest.approx(SKIN, abs=4)
-
 
 VARIANTS = {
     "plain.mp4": {"options": {"bf": "0"}},
@@ -206,40 +184,122 @@ def test_a_playlist_cannot_reach_the_network(tmp_path, name, text):
             listener.accept()
 
 
-def test_unknown_hardware_is_refused(tmp_path):
-    with pytest.raises(UsageError, match="cannot decode on abacus"):
-        captures(encode(tmp_path / "a.mp4", pictures()), hardware="abacus")
-
-
-def write_folder(folder, name_of):
-    for number, rgb in enumerate(pictures()):
-        cv2.imwrite(folder / name_of(number), rgb[..., ::-1])
-    (folder / "._twin.png").write_bytes(b"\0\5")
-    (folder / "notes.txt").write_text("not a frame")
-    return folder
-
-
 @pytest.mark.parametrize(
-    "name_of",
+    ("name", "text"),
     [
-        lambda number: f"Image{1392643993642815000 + number * 40_000_000}.png",
-        lambda number: f"{1392643993642 + number * 40}.JPG",
-        lambda number: f"{1392643993 + number / 25:.2f}".rstrip("0") + "0.bmp",
+        ("a.m3u8", "#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:1.5,\n{secret}\n#EXT-X-ENDLIST\n"),
+        ("a.m3u8", "#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:1.5,\nsecret.ts\n#EXT-X-ENDLIST\n"),
+        ("a.mp4", "ffconcat version 1.0\nfile secret.ts\n"),
     ],
 )
-def test_a_folder_is_timed_by_its_names(tmp_path, name_of):
-    assert_plain(captures(write_folder(tmp_path, name_of)), fps=25)
+@pytest.mark.parametrize("recognised", [True, False])
+def test_a_playlist_cannot_open_other_files(tmp_path, monkeypatch, name, text, recognised):
+    monkeypatch.chdir(tmp_path)
+    if not recognised:
+        monkeypatch.setattr("rppg_engine.nodes.video.containers._PLAYLISTS", ())
+    (tmp_path / name).write_text(text.format(secret=encode(tmp_path / "secret.ts", pictures())))
+    with pytest.raises(RunError, match="is a playlist" if recognised else "is not a video"):
+        captures(name, read := [])
+    assert not read
 
 
-def test_a_numbered_folder_is_read_in_natural_order_once_its_rate_is_known(tmp_path):
-    write_folder(tmp_path, "frame{}.png".format)
-    with pytest.raises(UsageError, match=r"camera\.fps"):
-        captures(tmp_path)
-    assert_plain(captures(tmp_path, fps=20), fps=20)
+@pytest.mark.parametrize("hardware", ["abacus", "vaapi", "qsv"])
+def test_hardware_that_this_build_cannot_decode_on_is_refused(tmp_path, hardware):
+    with pytest.raises(UsageError, match=f"cannot decode on {hardware}; it has"):
+        captures(encode(tmp_path / "a.mp4", pictures()), hardware=hardware)
 
 
-def test_a_broken_picture_is_named_and_earlier_ones_are_kept(tmp_path):
-    os.truncate(write_folder(tmp_path, "frame{}.png".format) / "frame30.png", 100)
-    with pytest.raises(RunError, match=r"frame30\.png"):
-        captures(tmp_path, read := [], fps=30)
-    assert len(read) == 30
+def test_hardware_never_falls_back_to_software(tmp_path):
+    path = encode(tmp_path / "a.mkv", pictures(), "ffv1")
+    with pytest.raises(RunError, match=r"a\.mkv has no video that can be decoded on cuda"):
+        VideoFile(path, Decoding("cuda"))
+
+
+@pytest.mark.parametrize(("rotate", "tag"), [(90, 0), (180, 0), (270, 0), (-90, 0), (90, 180)])
+def test_rotate_turns_the_picture_clockwise_after_its_tag(tmp_path, rotate, tag):
+    stored = [np.rot90(rgb, (rotate - tag) // 90) for rgb in pictures()]
+    assert_plain(captures(encode(tmp_path / "a.mp4", stored, rotation=tag and {"degrees": tag}), rotate=rotate))
+
+
+def write_sixteen_bits(path, levels, pixels):
+    """`levels` gives each picture's brightest value."""
+    with av.open(path, "w") as output:
+        stream = output.add_stream("ffv1", 30, width=128, height=96, pix_fmt=pixels)
+        for rgb, level in zip(pictures(len(levels)), levels, strict=True):
+            frame = av.VideoFrame.from_ndarray(rgb, "rgb24").reformat(format=pixels, threads=1)
+            for plane in frame.planes:
+                samples = np.frombuffer(plane, "<u2")
+                samples //= 65536 // (level + 1)
+            output.mux(stream.encode(frame))
+        output.mux(stream.encode(None))
+    return path
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 16])
+@pytest.mark.parametrize("pixels", ["gbrp16le", "yuv420p16le", "gray16le"])
+def test_fewer_bits_stored_in_sixteen_read_at_full_brightness(tmp_path, bits, pixels):
+    read = captures(write_sixteen_bits(tmp_path / "a.mkv", [2**bits - 1] * 5, pixels))
+    assert [number_of(capture.value) for capture in read] == list(range(5))
+    assert colour_of(read[-1].value) == pytest.approx([155] * 3 if "gray" in pixels else SKIN, abs=4)
+
+
+def test_a_brighter_picture_that_needs_more_bits_starts_an_epoch(tmp_path):
+    read = captures(write_sixteen_bits(tmp_path / "a.mkv", [1023, 1023, 4095, 1023], "gbrp16le"))
+    assert [capture.new_epoch for capture in read] == [False, False, True, False]
+    assert colour_of(read[-1].value) == pytest.approx(np.array(SKIN) / 4, abs=2)
+
+
+def h265_units(path):
+    options = {"x265-params": X265["x265-params"] + ":keyint=15:bframes=0:info=0", "preset": "ultrafast"}
+    return encode(path, pictures(noise=255), "libx265", options=options).read_bytes().split(b"\0\0\1")
+
+
+@pytest.mark.parametrize("fault", ["lost", "garbled"])
+def test_h265_damage_that_the_decoder_would_hide_ends_the_file(tmp_path, fault):
+    units = h265_units(path := tmp_path / "a.hevc")
+    at = [index for index, unit in enumerate(units) if unit[:1] == b"\2"][20]
+    units[at] = b"" if fault == "lost" else units[at][:3] + b"\xff" * 40 + units[at][43:]
+    path.write_bytes(b"\0\0\1".join([units[0], *filter(None, units[1:])]))
+    with av.open(path) as lenient:
+        assert not any(picture.is_corrupt for picture in lenient.decode(video=0))
+    with pytest.raises(RunError, match=r"a\.hevc is damaged at 0\.7 s"):
+        captures(path)
+
+
+def test_a_cameras_malformed_h265_notes_are_no_damage(tmp_path):
+    units = h265_units(path := tmp_path / "a.hevc")
+    cut_off_note = b"\x4e\x01\x05\xf0abc\x80\0\0\1"
+    path.write_bytes(b"\0\0\1".join(cut_off_note * (unit[:1] in (b"\x26", b"\x28", b"\x2a")) + unit for unit in units))
+    assert_plain(captures(path))
+
+
+SEEKING = ["plain.mp4", "b-frames.mp4", "b-frames.avi", "bare.h264", "late.mkv", "late.ts", "ten-bit.mp4", "raw.avi"]
+
+
+@pytest.mark.parametrize("name", SEEKING)
+def test_start_and_end_give_those_frames_at_their_own_times(tmp_path, monkeypatch, name):
+    settings = VARIANTS[name] | {"options": VARIANTS[name].get("options", {}) | {"g": "20", "preset": "superfast"}}
+    path = encode(tmp_path / name, pictures(240), **settings)
+    decoded, decode = [], Decoder.decode
+    monkeypatch.setattr(Decoder, "decode", lambda *given: decoded.append(1) or decode(*given))
+    read = captures(path, start=6.5, end=7)
+    assert [number_of(capture.value) for capture in read] == list(range(195, 210))
+    assert [capture.time for capture in read] == pytest.approx(np.arange(195, 210) / 30, abs=1.1e-3)
+    assert not any(capture.new_epoch for capture in read)
+    assert len(decoded) < {"bare.h264": 220, "late.ts": 200}.get(name, 50)
+
+
+def test_a_span_outside_the_file_is_named(tmp_path):
+    path = encode(tmp_path / "a.mp4", pictures())
+    assert len(captures(path, start=1, end=99)) == 15
+    with pytest.raises(RunError, match=r"a\.mp4 ends at 1\.5 s, before the start at 9 s"):
+        captures(path, start=9)
+    with pytest.raises(ValueError, match="has to come after the start"):
+        captures(path, start=1, end=1)
+
+
+def test_a_part_of_a_file_carries_just_its_own_sound(tmp_path):
+    read = captures(encode(tmp_path / "a.mp4", pictures(90), audio=3), start=1, end=2, audio=True)
+    times = [sound.time for capture in read for sound in capture.value.sound]
+    assert {capture.value.origin for capture in read} == {None}
+    assert (min(times), max(times)) == pytest.approx((1, 2), abs=0.1)

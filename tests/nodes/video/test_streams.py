@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rppg_engine.engine import RunError, Skip, UsageError
-from rppg_engine.nodes.video.live.cameras import public_name, spellings
+from rppg_engine.engine import RunError, Skip
 from rppg_engine.nodes.video.source import Video
+from rppg_engine.nodes.video.urls import public_name, spellings
 from rppg_engine.tools.rigs.soak import publisher
 from rppg_engine.tools.rigs.soak.servers import Child
 from support.numbered_video import encode, number_of, picture
@@ -92,7 +92,7 @@ def test_no_frame_is_lost_or_late_from_the_first_keyframe_on(server, tmp_path, b
 def test_a_camera_that_accepts_and_sends_nothing_is_dialled_again(caplog):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"rtsp://127.0.0.1:{listener.getsockname()[1]}/mute"
-        with reading(url, timeout=0.5) as (captures, _):
+        with reading(url, connect_timeout=0.5) as (captures, _):
             read = until(captures, skips=5)
         listener.settimeout(0)
         for _ in range(2):
@@ -142,7 +142,7 @@ def test_a_camera_that_keeps_talking_without_video_is_dialled_again(server, clip
 
     count = itertools.count()
     with publishing(clip, server.url()), Relay(server.port, garble) as relay:
-        with reading(relay.url, timeout=0.5) as (captures, _):
+        with reading(relay.url, timeout=0.5, connect_timeout=1) as (captures, _):
             until(captures, skips=1)
             until(captures, frames=3)
         assert relay.connections == 3
@@ -276,11 +276,6 @@ def test_a_password_in_the_query_is_left_out_of_the_name():
     assert public_name("rtsp://camera/live?user=me&Password=hunter2&sub=1") == (
         "rtsp://camera/live?user=me&Password=***&sub=1"
     )
-
-
-def test_other_schemes_are_refused():
-    with pytest.raises(UsageError, match=r"cannot read ftp://127\.0\.0\.1/a\.mp4: .* rtsp://"):
-        Video(input="ftp://me:hunter2@127.0.0.1/a.mp4").open()
 
 
 def test_an_unplugged_device_is_named_and_retried(caplog):

@@ -48,8 +48,8 @@ def _plan(graph: Graph, inputs: Sequence[str], folder: Path, extension: str | No
     if not inputs:
         raise UsageError(f"-o {folder} is a folder, for one result per file; name the files with -i")
     for text in inputs:
-        if getattr(fresh(graph.source.node, input=text), "live", False):
-            raise UsageError(f"{without_credentials(text)} is live, and an output folder is for files; give -o a file")
+        if "://" in text or text == "-" or getattr(fresh(graph.source.node, input=text), "live", False):
+            raise UsageError(f"{without_credentials(text)} is no file, as an output folder needs; give -o a file")
     for name, step in graph.steps.items():
         if name != OUTPUT_NODE and any(step.node.writes()):
             raise step.error("every input would write over its file; an output folder takes one result per input")

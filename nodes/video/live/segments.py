@@ -1,0 +1,34 @@
+"""Playing a live HLS stream, whose frames come seconds at a time, as evenly as a camera sends them."""
+
+from collections import deque
+
+# Some minutes of packets, which is more than a live playlist lists.
+_REMEMBERED = 16384
+_LONGEST_STEP_SECONDS = 5.0
+
+
+class Segments:
+    """Follows one stream through all of its connections."""
+
+    def __init__(self) -> None:
+        self._order: deque[object] = deque()
+        self._seen: set[object] = set()
+        self._stamp: float | None = None
+        self.due = 0.0
+        """When the last frame is to be shown, on `time.monotonic`."""
+
+    def is_new(self, identity: object) -> bool:
+        """Each connection starts some segments back, and a dead stream's last ones must not pass for live."""
+        if identity in self._seen:
+            return False
+        self._seen.add(identity)
+        self._order.append(identity)
+        if len(self._order) > _REMEMBERED:
+            self._seen.remove(self._order.popleft())
+        return True
+
+    def schedule(self, stamp: float, rate: float, now: float) -> None:
+        """Set `due` for the next frame in decoding order. `rate` is the real seconds in a stamped one."""
+        step = 0.0 if self._stamp is None else (stamp - self._stamp) * rate
+        self._stamp = stamp
+        self.due = max(now, self.due + (step if 0 < step < _LONGEST_STEP_SECONDS else 0.0))
