@@ -1,6 +1,6 @@
 """`rppg-engine keygen`"""
 
-import os
+import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -11,13 +11,13 @@ def keygen(name: Annotated[Path, typer.Argument(help="Gives NAME.key and NAME.ke
     """Make a CURVE key pair for the ZeroMQ nodes."""
     import zmq.auth
 
-    from rppg_engine.engine import RunError, UsageError
+    from rppg_engine.engine import UsageError
+    from rppg_engine.engine.files.output import Output
 
-    if any(Path(f"{name}{suffix}").exists() for suffix in (".key", ".key_secret")):
+    public, secret = Path(f"{name}.key"), Path(f"{name}.key_secret")
+    if public.exists() or secret.exists():
         raise UsageError(f"the keys {name} exist already")
-    os.umask(0o077)
-    try:
-        public, secret = zmq.auth.create_certificates(name.parent, name.name)
-    except OSError as error:
-        raise RunError(f"cannot write {error.filename}: {error.strerror}") from None
+    with Output(public) as public_file, Output(secret) as secret_file, tempfile.TemporaryDirectory() as scratch:
+        for file, made in zip((public_file, secret_file), zmq.auth.create_certificates(scratch, "new"), strict=True):
+            file.draft.write_bytes(Path(made).read_bytes())
     typer.echo(f"Give {public} to the other side. Keep {secret} on this machine.")

@@ -23,7 +23,7 @@ def report(
     from rppg_engine.engine.files.output import Output
     from rppg_engine.tools.inspect.report.page import SUFFIXES, is_waveform_file, render
 
-    if not results.is_file():
+    if results.is_dir() or not results.exists():
         raise RunError(f"{results}: {'a folder; name a file of records' if results.is_dir() else 'no such file'}")
     output = output or results.with_suffix(".html")
     if output.suffix.lower() not in SUFFIXES:

@@ -20,6 +20,8 @@ MOST_SPECTROGRAMS = 8
 RATE_RANGE_BPM = (35, 205)
 # About two for each pixel of a panel's width. Drawing more takes time and shows nothing.
 COLUMNS = 2000
+# More would overlap, and hide the estimates.
+PRESSURE_BARS = 100
 _DAY_SECONDS = 86_400
 
 
@@ -158,7 +160,7 @@ def _pressure(axes: Axes, stretch: Stretch) -> None:
     for series in stretch.series.values():
         positions = _positions(stretch, series, series.values("t"))
         answered = np.flatnonzero(~np.isnan(series.values("sbp_mmhg")))
-        shown = answered[:: len(answered) // COLUMNS + 1]
+        shown = answered[:: len(answered) // PRESSURE_BARS + 1]
         for name, colour in (("sbp", "C3"), ("dbp", "C0")):
             low, high, value = (series.values(f"{name}_{part}")[shown] for part in ("low", "high", "mmhg"))
             axes.vlines(positions[shown], low, high, color=colour, alpha=0.25, linewidth=5)

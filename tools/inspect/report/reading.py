@@ -77,7 +77,7 @@ def _csv_rows(path: Path, torn: list[int]) -> Iterator[tuple[int, Any]]:
         *_, header = islice(file, header_line)
         rows = _whole_rows(file, delimiter, header_line, len(columns), header.endswith("\r\n"), torn)
         numbers = [name for name in ("t", "face", "quality", "pulse_hz", *VITALS) if name in columns]
-        lists = [name for name in ("sbp_interval", "dbp_interval", "pulse") if name in columns]
+        lists: list[str] = [name for name in ("sbp_interval", "dbp_interval", "pulse") if name in columns]
         width = max(columns.values()) + 1
         while part := list(islice(rows, _PART_ROWS)):
             table = tables.Table(path, delimiter, columns)
