@@ -200,7 +200,9 @@ def _take(
     probe -= probe.mean()
     slopes = np.tensordot(probe / (probe @ shape), pulsing, 1) / (pictures.mean(axis=0) + 0.03)
     slopes = cv2.GaussianBlur(slopes * skin[..., None], (0, 0), len(skin) / 16)
-    strength = -slopes[..., 1].sum() / skin.sum() / PULSE_UNIT
+    # A pulse's size is the one in the middle of the face, since the mask also takes in hair and clothes.
+    middle = slice(3 * len(skin) // 10, 7 * len(skin) // 10)
+    strength = -slopes[middle, middle, 1].mean() / PULSE_UNIT
     if strength > 0:
         signature = np.clip(slopes / strength, -3 * PULSE_UNIT, 3 * PULSE_UNIT).astype(np.float32)
         np.save(path := folder / f"{len(list(folder.iterdir()))}.npy", pictures.astype(np.float16))
