@@ -22,8 +22,11 @@ LOOP_SECONDS = 10
 RENDERED_BPM = 72
 
 
-def make_loop(path: Path, height: int, megabits_at_720p: float, video: Path | None) -> Path:
-    """16:9 H.264 of `video`, or with none of a rendered face. The bit rate grows with the area."""
+def make_loop(path: Path, height: int, megabits_at_720p: float, video: Path | None, there_and_back: bool = False) -> Path:
+    """16:9 H.264 of `video`, or with none of a rendered face. The bit rate grows with the area.
+
+    A face that moves is played `there_and_back`, since a cut at each repeat would end its track.
+    """
     size = (2 * round(height * 8 / 9), height)
     options = {"preset": "veryfast", "g": str(2 * FPS), "bf": "0"}
     with av.open(path, "w") as output:
@@ -31,7 +34,11 @@ def make_loop(path: Path, height: int, megabits_at_720p: float, video: Path | No
         stream.width, stream.height = size
         stream.bit_rate = round(megabits_at_720p * 1e6 * (height / 720) ** 2)
         stream.codec_context.thread_count = 1
-        for rgb in itertools.islice(_fitted(video, size) if video else _rendered(size), LOOP_SECONDS * FPS):
+        pictures = itertools.islice(_fitted(video, size) if video else _rendered(size), LOOP_SECONDS * FPS)
+        if there_and_back:
+            half = list(itertools.islice(pictures, LOOP_SECONDS * FPS // 2))
+            pictures = itertools.islice(half + half[::-1], None)
+        for rgb in pictures:
             output.mux(stream.encode(av.VideoFrame.from_ndarray(rgb, "rgb24")))
         output.mux(stream.encode(None))
     return path
