@@ -1,5 +1,6 @@
 """A worker process: runs the hosts that its parent sends, reports on them, and never outlives the parent."""
 
+import gc
 import logging
 import os
 import shutil
@@ -67,6 +68,8 @@ def main() -> None:
             for location in imports:
                 load_module(location)
             patterns = {name: adapter(load_node_type(cls)).validate_python(each) for name, (cls, each) in nodes.items()}
+            if not gc.get_freeze_count():
+                gc.freeze()  # Searching the libraries' objects for garbage would stall every camera.
             hosts[number] = LocalHost(plan, patterns, Signals(time.monotonic, slots, changed.set, Position(plan)))
             changed.set()
         elif host := hosts.get(number):

@@ -43,12 +43,12 @@ class Worker:
         self.death: str | None = None
         ours, theirs = socket.socketpair()
         with theirs:
-            # In a session of its own, Ctrl-C reaches only the parent, which then stops the graph in order.
+            # In a process group of its own, Ctrl-C reaches only the parent, which then stops the graph in order.
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", f"{__package__}.worker_main", str(theirs.fileno()), str(cores), name],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                start_new_session=True,
+                process_group=0,
                 env=ONE_THREAD | dict(os.environ),
             )
         self._connection: Connection[Any, Any] = Connection(ours.detach())

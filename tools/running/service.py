@@ -1,5 +1,6 @@
 """A run as a well-behaved process: signals, descriptor limits and systemd's readiness and watchdog."""
 
+import gc
 import os
 import resource
 import signal
@@ -38,6 +39,7 @@ def execute(run: Run) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 14)), hard))
     if address := os.environ.pop("NOTIFY_SOCKET", None):
         run.on_pass = _notifier(address)
+    gc.freeze()  # Searching the libraries' objects for garbage would stall every thread for tens of milliseconds.
     run.execute()
     if run.stopped and not any(source.live for source in run.sources.values()):
         raise StoppedEarlyError("stopped before the end of the input; the results so far are kept")

@@ -22,7 +22,9 @@ LOOP_SECONDS = 10
 RENDERED_BPM = 72
 
 
-def make_loop(path: Path, height: int, megabits_at_720p: float, video: Path | None, there_and_back: bool = False) -> Path:
+def make_loop(
+    path: Path, height: int, megabits_at_720p: float, video: Path | None, there_and_back: bool = False
+) -> Path:
     """16:9 H.264 of `video`, or with none of a rendered face. The bit rate grows with the area.
 
     A face that moves is played `there_and_back`, since a cut at each repeat would end its track.

@@ -1,7 +1,8 @@
-"""What the engine is measured against, each run as a process of its own: `decode VIDEO` or `bare VIDEO GRAPH`."""
+"""What the engine is measured against, each run as a process of its own: `NAME VIDEO [GRAPH --set=...]`."""
 
 import os
 import sys
+from typing import Any
 
 
 def decode(video: str) -> None:
@@ -14,7 +15,7 @@ def decode(video: str) -> None:
             pass
 
 
-def bare(video: str, graph_name: str) -> None:
+def bare(video: str, graph_name: str, *options: str) -> None:
     """The graph's nodes called in turn on one thread, with no socket, encoding or supervisor."""
     from rppg_engine.engine.context import ONE_THREAD
 
@@ -23,9 +24,8 @@ def bare(video: str, graph_name: str) -> None:
     from rppg_engine.engine.graph.parameters import fresh
     from rppg_engine.engine.message import End, Message
     from rppg_engine.engine.runtime.driver import Role, driver_for
-    from rppg_engine.tools import api
 
-    graph = api.load(graph_name)
+    graph = _load(graph_name, options)
     streams = graph.check()
     source_name, source = graph.source.name, fresh(graph.source.node, input=video)
     assert isinstance(source, Source)
@@ -62,8 +62,18 @@ def bare(video: str, graph_name: str) -> None:
     feed(Message(Tick(name, time=end), End(complete=True)))
 
 
+def api(video: str, graph_name: str, *options: str) -> None:
+    """A Python program that takes the records, with its libraries' threads as they come."""
+    from rppg_engine.tools.api import records
+
+    list(records(_load(graph_name, options), video))
+
+
+def _load(graph_name: str, options: tuple[str, ...]) -> Any:
+    from rppg_engine.tools.api import load
+
+    return load(graph_name, dict(option.removeprefix("--set=").split("=", 1) for option in options))
+
+
 if __name__ == "__main__":
-    if sys.argv[1] == "decode":
-        decode(sys.argv[2])
-    else:
-        bare(*sys.argv[2:])
+    globals()[sys.argv[1]](*sys.argv[2:])
