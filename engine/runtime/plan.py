@@ -1,6 +1,7 @@
 """Which thread and process runs what, in values that can be sent to a worker."""
 
 import math
+import re
 from collections.abc import Collection
 from pathlib import Path
 
@@ -18,6 +19,7 @@ PERIODIC_SINK_CREDITS = 64
 CAMERAS_PER_PROCESS = 4
 # One decodes and one runs the nodes.
 CORES_PER_FILE = 2
+_PIPE = re.compile(r"-|/dev/(stdin|fd/.*)|/proc/.*")
 
 
 class Lane(Payload):
@@ -64,7 +66,7 @@ def count_shared_workers(graph: Graph, sources: Collection[Source], cores: int) 
     """Over how many processes to spread the sources. With 0 they stay in the main one."""
     steps = [step for step in graph.steps.values() if not isinstance(step.node, Sink)]
     # A node that was added from Python may share state with its caller, and a pipe is open in this process only.
-    piped = any(not each.live and (each.input or "").startswith(("/dev/", "/proc/")) for each in sources)
+    piped = any(not each.live and _PIPE.fullmatch(each.input or "") for each in sources)
     if piped or any(step.process or not step.origins for step in steps):
         return 0
     if any(source.live for source in sources):

@@ -28,6 +28,8 @@ from rppg_engine.nodes.video.urls import is_url, public_name, scheme_of
 log = logging.getLogger(__name__)
 
 _DEVICE = re.compile(r"/dev/(video\d+|v4l/.+)")
+# With this many, 4K video is decoded about as fast as one thread runs the nodes.
+_MOST_THREADS = 8
 
 
 class Video(Source):
@@ -70,8 +72,8 @@ class Video(Source):
     """The format to ask of a camera device, such as yuyv422 or mjpeg."""
     hardware: str | None = None
     """Decode on this FFmpeg device type or fail. PyAV's wheels have only cuda. Frames are copied back to memory."""
-    threads: Annotated[int, Field(ge=1, le=16)] = 1
-    """Decoder threads. One costs the least CPU; each further one delays a live stream by a frame."""
+    threads: Annotated[int, Field(ge=1, le=16)] | None = None
+    """Decoder threads. Each delays a stream by a frame, so by default a camera gets one, and a file its cores."""
 
     def __post_init__(self) -> None:
         self._span = Span(self.start, math.inf if self.end is None else self.end)
@@ -128,7 +130,8 @@ class Video(Source):
             self._recording.close()
 
     def _decoding(self) -> Decoding:
-        return Decoding(self.hardware, self.threads, self.rotate)
+        spare = 1 if self.live or self.hardware else min(self.run_context.cores, _MOST_THREADS)
+        return Decoding(self.hardware, self.threads or spare, self.rotate)
 
     def _server(self, url: str) -> Server:
         return Server(url, self.connect_timeout, self.verify_tls)

@@ -56,7 +56,7 @@ def test_a_consumer_that_starts_late_gets_the_first_message(tmp_path):
 def test_a_signal_with_messages_unsent_flushes_and_exits_in_time(tmp_path, temporary, start, number, source):
     path = tmp_path / "out.jsonl"
     process = start(graph_file(tmp_path, source, {"type": "Slow", "seconds": 0.3, "process": "a"}), "-o", path)
-    wait_for(lambda: path.exists() and path.stat().st_size)
+    wait_for(lambda: any(each.stat().st_size for each in tmp_path.glob("*out*")))  # A file's is partial until its end.
     workers = psutil.Process(process.pid).children()
     process.send_signal(number)
     _, errors = process.communicate(timeout=2)

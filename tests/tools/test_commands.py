@@ -102,15 +102,17 @@ def test_mermaid_shows_edges_and_processes():
 
 
 def test_the_benchmark_compares_like_with_like(tmp_path):
-    parts = [f"--part={name}" for name in ("files", "nodes", "edges")]
+    parts = [f"--part={name}" for name in ("files", "nodes", "edges", "calls")]
     output = tmp_path / "bench.json"
     result = rppg_engine("bench", "--height=180", "--seconds=11", "--repeats=1", "--no-peers", *parts, "-o", output)
     assert result.returncode == 0, result.stderr
     tables = json.loads(output.read_text())
-    decoding, bare, engine = tables["files"]
+    decoding, engine, bare = tables["files"]
     assert decoding["peak MB"] < min(bare["peak MB"], engine["peak MB"])
-    assert engine["x decoding"] == pytest.approx(engine["CPU s"] / decoding["CPU s"])
+    assert engine["CPU / decoding"] == pytest.approx(engine["CPU s"] / decoding["CPU s"])
     assert {"camera", "face", "bp"} < {row["node"] for row in tables["nodes"]}
+    pulse = next(row for row in tables["calls"] if row["node"] == "pulse")
+    assert 0 < pulse["calls, batched"] < 0.6 * pulse["calls, single"]  # Both windows in one batch.
 
 
 def test_help_groups_the_commands_and_the_version_is_shown():
