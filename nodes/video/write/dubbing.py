@@ -16,6 +16,8 @@ from rppg_engine.nodes.video.frame import Sound
 _RATE = 48_000
 _BITS_PER_CHANNEL = 96_000
 _SLACK_SECONDS = 0.1
+# Up to this long, a hole is filled with silence: a player that ignores stamps would close it, and lose the sync.
+_LONGEST_HOLE_SECONDS = 10.0
 
 
 class Dubbing:
@@ -37,18 +39,32 @@ class Dubbing:
         lead = time - self.reached
         if lead < -_SLACK_SECONDS or time < 0:
             return
-        if lead > _SLACK_SECONDS or not self._format:
+        if not self._format or lead > 2 * _LONGEST_HOLE_SECONDS:
             self._samples = max(self._samples, round(time * _RATE))
+        elif lead > _SLACK_SECONDS:
+            self._fill(time)
         if self._format != (known := (sound.format.name, sound.layout.name, sound.rate)):
             self._format, self._resampler = known, av.AudioResampler("fltp", self._track.layout, _RATE)
         sound.pts = None
         for part in self._resampler.resample(sound):
-            part.pts, part.time_base = self._samples, Fraction(1, _RATE)
-            self._samples += part.samples
-            self._container.mux(self._track.encode(part))
+            self._encode(part)
+
+    def keep_up(self, time: float) -> None:
+        """Call it with the picture's time. A muxer holds the picture back for as long as a track has no sound."""
+        if time - self.reached > _LONGEST_HOLE_SECONDS + 1:
+            self._fill(time - _LONGEST_HOLE_SECONDS)
 
     def finish(self) -> None:
         self._container.mux(self._track.encode(None))
+
+    def _fill(self, time: float) -> None:
+        silence = np.zeros((self._track.channels, round(time * _RATE) - self._samples), np.float32)
+        self._encode(audio_frame(Sound(silence, _RATE, 0.0)))
+
+    def _encode(self, part: av.AudioFrame) -> None:
+        part.pts, part.time_base = self._samples, Fraction(1, _RATE)
+        self._samples += part.samples
+        self._container.mux(self._track.encode(part))
 
 
 class FileSound:

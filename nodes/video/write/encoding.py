@@ -12,7 +12,7 @@ from av.container import OutputContainer
 from av.video.reformatter import ColorRange, VideoReformatter
 
 from rppg_engine.nodes.video.files import VideoFile
-from rppg_engine.nodes.video.frame import Frame, Sound
+from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.write.dubbing import Dubbing, FileSound, audio_frame, decoded
 from rppg_engine.nodes.video.write.readback import CheckedFrame, ReadBack
 
@@ -49,7 +49,6 @@ class Encoder:
         self,
         container: OutputContainer,
         first: Frame,
-        sound: Sound | None,
         settings: Settings,
         stream: bool,
         read_back: ReadBack,
@@ -59,7 +58,8 @@ class Encoder:
         self._last_pts = -1
         self._start = first.time
         self._video = self._add_video(first, stream)
-        self._dubbing = Dubbing(container, len(sound.samples)) if sound else None
+        channels = first.sound_channels or (len(first.sound[0].samples) if first.sound else 0)
+        self._dubbing = Dubbing(container, channels) if channels else None
         self._file_sound: FileSound | None = None
         bit_rate = self._follow_file(first, Path(first.origin), stream) if first.origin else None
         self._cap(_TIMES_THE_SOURCE * bit_rate if bit_rate else _BITS_PER_PIXEL * self._pixel_rate())
@@ -80,6 +80,7 @@ class Encoder:
         if self._dubbing:
             for sound in frame.sound:
                 self._dubbing.add(audio_frame(sound), sound.time - self._start)
+            self._dubbing.keep_up(time)
         if self._file_sound:
             self._file_sound.write_until(time)
 

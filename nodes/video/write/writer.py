@@ -22,7 +22,6 @@ from rppg_engine.nodes.video.write.readback import ReadBack
 # In fragments until it is closed, so that even a killed run leaves something that plays.
 _MP4 = {"movflags": "hybrid_fragmented+delay_moov", "frag_duration": "1000000"}
 _FORMATS = {".mp4": ("mp4", _MP4), ".m4v": ("mp4", _MP4), ".mov": ("mov", _MP4), ".mkv": ("matroska", {})}
-_WAIT_FOR_SOUND_SECONDS = 0.5
 _SERVER_SECONDS = 2.0
 
 log = logging.getLogger(__name__)
@@ -63,27 +62,17 @@ class VideoWriter(Node):
             raise UsageError("this graph writes a video: give -o FILE.mp4 or -o rtsp://...")
         settings = Settings(self.crf, self.preset, self.max_mbps, self.keyframe_seconds, self.keep_tags)
         self._output = _Stream(self.path, settings) if is_url(self.path) else _File(Path(self.path), settings)
-        self._waiting: list[Frame] = []
 
     def process(self, frame: Frame, tick: Tick) -> None:
-        self._waiting.append(frame)
-        # Tracks have to be declared up front, and a live source's first frames may come before its first sound.
-        undecided = tick.live and not self._output.started and not frame.sound
-        if not undecided or frame.time - self._waiting[0].time >= _WAIT_FOR_SOUND_SECONDS:
-            self._write_waiting(tick.live)
+        if not self._output.write(frame, tick.live):
+            self.counters["frames_unpublished"] += 1
 
     def finish(self, complete: bool) -> None:
-        self._write_waiting(live=True)
         self._output.finish(complete)
 
     def close(self) -> None:
         if hasattr(self, "_output"):
             self._output.close()
-
-    def _write_waiting(self, live: bool) -> None:
-        frames, self._waiting = self._waiting, []
-        if frames and not self._output.write(frames, live):
-            self.counters["frames_unpublished"] += len(frames)
 
 
 class _Output:
@@ -98,14 +87,12 @@ class _Output:
     def _connect(self) -> OutputContainer:
         raise NotImplementedError
 
-    def _encode(self, frames: list[Frame], live: bool) -> None:
+    def _encode(self, frame: Frame, live: bool) -> None:
         if self._open is None:
-            container, sound = self._connect(), next((sound for frame in frames for sound in frame.sound), None)
-            stream = isinstance(self, _Stream)
+            container, stream = self._connect(), isinstance(self, _Stream)
             self._read_back = ReadBack(self._name, live or stream, upright=stream)
-            self._open = container, Encoder(container, frames[0], sound, self._settings, stream, self._read_back)
-        for frame in frames:
-            self._open[1].write(frame)
+            self._open = container, Encoder(container, frame, self._settings, stream, self._read_back)
+        self._open[1].write(frame)
 
     def _end(self, complete: bool) -> None:
         if self._open:
@@ -129,9 +116,9 @@ class _File(_Output):
         self._path = path
         self._file = Output(path, private=False, keep_unfinished=True)
 
-    def write(self, frames: list[Frame], live: bool) -> bool:
+    def write(self, frame: Frame, live: bool) -> bool:
         try:
-            self._encode(frames, live)
+            self._encode(frame, live)
         except (av.FFmpegError, OSError) as error:
             raise RunError(f"cannot write {self._path}: {error.strerror}") from None
         return True
@@ -166,15 +153,15 @@ class _Stream(_Output):
         """None until the server has taken the stream once."""
         self._zero: float | None = None
 
-    def write(self, frames: list[Frame], live: bool) -> bool:
+    def write(self, frame: Frame, live: bool) -> bool:
         if not live:
-            self._zero = self._zero or time.monotonic() - frames[0].time
-            time.sleep(max(0, self._zero + frames[0].time - time.monotonic()))
+            self._zero = self._zero or time.monotonic() - frame.time
+            time.sleep(max(0, self._zero + frame.time - time.monotonic()))
         if time.monotonic() < (self._retry_at or 0):
             return False
         was_started = self.started
         try:
-            self._encode(frames, live)
+            self._encode(frame, live)
         except (av.FFmpegError, OSError) as error:
             self.close()
             cause = explain(error) if isinstance(error, av.FFmpegError) else error.strerror
