@@ -25,6 +25,10 @@ class Payload:
             raise TypeError(f"the payload name {cls.__name__} is taken by {known.__module__}")
         Payload.types[cls.__name__] = cls
 
+    def following(self, dropped: Any) -> "Payload":
+        """This item, with what must not be lost of the one before it, which a late live source has left out."""
+        return self
+
     def exported(self) -> "Payload":
         """What a recording or another program gets. Override it to leave out what is only for this run's nodes."""
         return self

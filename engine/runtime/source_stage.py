@@ -7,7 +7,7 @@ from dataclasses import replace
 from rppg_engine.engine.context import RunContext
 from rppg_engine.engine.errors import RunError
 from rppg_engine.engine.graph.parameters import fresh
-from rppg_engine.engine.message import End, Message, Skip, Tick
+from rppg_engine.engine.message import End, Message, Payload, Skip, Tick
 from rppg_engine.engine.node import Capture, Node, Source
 from rppg_engine.engine.runtime.node_stage import NodeStage
 from rppg_engine.engine.runtime.overload import OVERLOADED, Load, Shed, precedence
@@ -110,6 +110,7 @@ class SourceStage(NodeStage):
         task, signals, first_time = self._reader, self.signals, self._lane.first_time
         source, epoch, number, _, _, bound, duration = self._tick
         previous: float | None = None
+        dropped: Payload | None = None
         cpu_clock = task.cpu_clock(live=bool(bound))
         started = cpu_clock()
         for value, seconds, lasts, arrival, new_epoch in captures:
@@ -124,7 +125,10 @@ class SourceStage(NodeStage):
                 self._interval += (SMOOTHING if self._interval else 1) * (seconds - previous - self._interval)
             previous, epoch = None if is_skip else seconds, epoch + new_epoch
             self._end_time = first_time + seconds + lasts
+            if dropped and isinstance(value, Payload):
+                value, dropped = value.following(dropped), None
             if task.calls % signals.share.stride and not is_skip:
+                dropped = value if isinstance(value, Payload) else None
                 task.counters[Shed.FRAME.counter] += 1
             else:
                 while not task.has_room() and not signals.abort.is_set():

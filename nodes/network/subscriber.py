@@ -22,6 +22,7 @@ from rppg_engine.nodes.pulse.payloads import HeartRate
 from rppg_engine.nodes.records.payloads import Records
 from rppg_engine.nodes.signal.payloads import Sample, Window
 from rppg_engine.nodes.video.frame import Frame
+from rppg_engine.nodes.video.live.media_clock import MediaClock
 from rppg_engine.nodes.video.live.publisher_clock import PublisherClock
 
 log = logging.getLogger(__name__)
@@ -83,18 +84,19 @@ class Subscribe(Source):
 
     def read(self, max_latency: float) -> Iterator[Capture]:
         skip_seconds = 0.25 if self.payload in ("frame", "sample") else 1.0
-        splicer = _Splicer(self.counters)
+        clock = MediaClock(self.counters)
+        arrivals = _Arrivals(clock, self.counters)
         punctual = time.monotonic()
         while True:
             message, now = self._receive(), time.monotonic()
             if message is None:
-                if now - splicer.latest >= (skip_seconds if splicer.silent else self.timeout):
-                    if not splicer.silent:
+                if clock.skip_is_due(self.timeout, skip_seconds):
+                    if not clock.silent:
                         log.warning("%s: nothing arrives; check the publisher, the name and the keys", self.name)
-                    yield splicer.silence(now)
+                    yield clock.skip("disconnected")
             elif not isinstance(message.body, End):
-                capture = splicer.take(message, now)
-                punctual = now if splicer.delay < max_latency else punctual
+                capture = arrivals.take(message, now)
+                punctual = now if arrivals.delay < max_latency else punctual
                 yield capture
             elif message.body.complete:
                 return
@@ -102,7 +104,7 @@ class Subscribe(Source):
                 # A new connection drops a lasting backlog, and ZeroMQ itself gives up after a failed handshake.
                 self._socket.close()
                 self._socket, punctual = self._connect(), now
-                splicer.interrupt()
+                arrivals.interrupt()
 
     def _connect(self) -> "zmq.Socket[bytes]":
         socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
@@ -149,18 +151,14 @@ class Subscribe(Source):
         return RunError(f"{self._address} sends {what}")
 
 
-class _Splicer:
-    """Joins what arrives, and the silences between, into one stream whose time starts at zero and never falls."""
+class _Arrivals:
+    """Finds the breaks in what a publisher sends, and how long each message was on its way."""
 
-    def __init__(self, counters: Counter[str]) -> None:
-        self._counters = counters
-        self._clock = PublisherClock()
+    def __init__(self, clock: MediaClock, counters: Counter[str]) -> None:
+        self._clock, self._counters = clock, counters
+        self._publisher, self._offset = PublisherClock(), 0.0
         self._last: Tick | None = None
-        self._time: float | None = None
         self._connections = 0
-        self.latest = time.monotonic()
-        """When the last capture was made."""
-        self.silent = False
         self.delay = 0.0
         """The backlog between the publisher and here, in seconds."""
 
@@ -168,24 +166,14 @@ class _Splicer:
         self._last = None
 
     def take(self, message: Message, now: float) -> Capture:
-        (tick, body), last = message, self._last
+        (tick, body), last = message, None if self._clock.silent else self._last
         if last and tick.epoch == last.epoch and 0 <= tick.time - last.time <= _LONGEST_JUMP_SECONDS:
             self._counters["shed_in_transit"] += max(0, tick.number - last.number - 1)
-            step, new_epoch = tick.time - last.time, False
+            broke = False
         else:
             self._counters["reconnects"] += last is None and self._connections > 0
             self._connections += 1
-            self._clock, step, new_epoch = PublisherClock(), now - self.latest, self._time is not None
+            self._publisher, self._offset, broke = PublisherClock(), self._clock.time_at(now) - tick.time, True
         age = tick.arrival
-        self._last, self.silent, self.delay = tick, False, self._clock.delay(tick.time + age, now)
-        return Capture(body, self._advance(step, now), 0.0, now - age - self.delay, new_epoch)
-
-    def silence(self, now: float) -> Capture:
-        new_epoch = self._time is not None and not self.silent
-        self._last, self.silent = None, True
-        self._counters["silent_ticks"] += 1
-        return Capture(Skip("disconnected"), self._advance(now - self.latest, now), new_epoch=new_epoch)
-
-    def _advance(self, step: float, now: float) -> float:
-        self._time, self.latest = 0.0 if self._time is None else self._time + step, now
-        return self._time
+        self._last, self.delay = tick, self._publisher.delay(tick.time + age, now)
+        return self._clock.capture(body, tick.time + self._offset, 0.0, now - age - self.delay, broke)

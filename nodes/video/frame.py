@@ -1,5 +1,6 @@
 """A decoded picture, left in the decoder's own planes so that only the part in use is ever converted."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -48,6 +49,11 @@ class Frame(Payload):
     """How a lossy codec stored this picture: `INTRA`, `PREDICTED` or `BIDIRECTIONAL`. Each kind has its own error."""
     shifted_bits: int = 0
     """By how many bits the samples were raised, for a source that leaves the top ones of its 16 unused."""
+    sound_channels: int = 0
+    """Of a live stream's sound, also on frames that carry none: a writer has to declare its tracks at the start."""
+
+    def following(self, dropped: "Frame") -> "Frame":
+        return replace(self, sound=dropped.sound + self.sound) if dropped.sound else self
 
     @classmethod
     def from_rgb(cls, rgb: NDArray[np.uint8]) -> "Frame":

@@ -14,6 +14,7 @@ from rppg_engine.nodes.video.decoding import Decoder, Decoding
 from rppg_engine.nodes.video.live.camera_clock import CameraClock
 from rppg_engine.nodes.video.live.cameras import Camera
 from rppg_engine.nodes.video.live.segments import Segments
+from rppg_engine.nodes.video.live.soundtrack import MOST_HELD
 from rppg_engine.nodes.video.network import REFUSALS, SILENT
 
 log = logging.getLogger(__name__)
@@ -42,10 +43,12 @@ class Received(NamedTuple):
     """Packets were dropped just before this one."""
     audio_decoder: av.AudioCodecContext | None
     """For a packet of sound. The packet's own stream may have been closed by now."""
+    sound_channels: int
+    """Of the connection's sound, or 0 if none is received."""
 
 
 class Receiver:
-    """Stamps each packet as it arrives. Packets that wait longer than `longest_wait` seconds are all dropped."""
+    """Stamps each packet as it arrives. Pictures that wait longer than `longest_wait` seconds are all dropped."""
 
     def __init__(
         self, camera: Camera, decoding: Decoding, longest_wait: float, counters: Counter[str], check_clock: bool
@@ -155,8 +158,10 @@ class Receiver:
             segmented = container.format.name == "hls"
             self._clock.connect(segmented)
             decoder = Decoder(container, self._camera.name, self._decoding)
+            sound = container.streams.audio[: self._camera.audio]
+            channels = next((track.channels or 2 for track in sound if track.codec_context), 0)
             # Closed first, so that no packet of the demuxer's own outlives the container.
-            with closing(container.demux(decoder.stream, *container.streams.audio[: self._camera.audio])) as packets:  # type: ignore[type-var]
+            with closing(container.demux(decoder.stream, *sound)) as packets:  # type: ignore[type-var]
                 for packet in map(self._camera.keep, packets):
                     if stopped.is_set() or self._hang_up:
                         return "its stream has fallen behind its own clock"
@@ -165,7 +170,7 @@ class Receiver:
                         return SILENT
                     if packet.size and (not segmented or self._segments.is_new((packet.pts, packet.size))):
                         self._note_connection()
-                        self._put(packet, decoder, segmented)
+                        self._put(packet, decoder, segmented, channels)
                     if segmented:
                         stopped.wait(self._segments.due - time.monotonic() - _LONGEST_LEAD_SECONDS)
         return "the stream stopped"
@@ -184,7 +189,7 @@ class Receiver:
         self._connections += 1
         self.connected, self.refusals, self._reported = True, 0, None
 
-    def _put(self, packet: "av.Packet[Any]", decoder: Decoder, segmented: bool) -> None:
+    def _put(self, packet: "av.Packet[Any]", decoder: Decoder, segmented: bool, channels: int) -> None:
         now = time.monotonic()
         self._counters["bytes_received"] += packet.size
         audio_decoder = packet.stream.codec_context if packet.stream.type == "audio" else None
@@ -199,7 +204,9 @@ class Receiver:
         with self._changed:
             jump = bool(self._queue) and now - self._queue[0].arrival > self._longest_wait
             if jump:
-                self._counters["shed_keyframe_jump"] += len(self._queue)
-                self._queue.clear()
-            self._queue.append(Received(packet, arrival, decoder, self._clock.rate, jump, audio_decoder))
+                # Sound costs next to nothing to catch up on.
+                kept = [each._replace(arrival=now) for each in self._queue if each.audio_decoder][-MOST_HELD:]
+                self._counters["shed_keyframe_jump"] += len(self._queue) - len(kept)
+                self._queue = deque(kept)
+            self._queue.append(Received(packet, arrival, decoder, self._clock.rate, jump, audio_decoder, channels))
             self._changed.notify()

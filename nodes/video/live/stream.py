@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import av
 
-from rppg_engine.engine import Capture, RunContext, Skip
+from rppg_engine.engine import Capture, RunContext
 from rppg_engine.engine.runtime.overload import longest_backlog
 from rppg_engine.nodes.records.statuses import Status
 from rppg_engine.nodes.video.decoding import Decoder, Decoding, picture_format
@@ -16,6 +16,7 @@ from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.live.camera_clock import BREAKING_CHANGE
 from rppg_engine.nodes.video.live.cameras import Camera
 from rppg_engine.nodes.video.live.h264 import FrameNumbers
+from rppg_engine.nodes.video.live.media_clock import MediaClock
 from rppg_engine.nodes.video.live.publisher_clock import PublisherClock
 from rppg_engine.nodes.video.live.receiver import Received, Receiver, RefusedError
 from rppg_engine.nodes.video.live.soundtrack import Soundtrack
@@ -66,10 +67,10 @@ def read_camera(
                 if connection.hopelessly_behind():
                     receiver.reconnect()
             away = Status.PASSWORD_REFUSED if receiver.refusals else Status.DISCONNECTED
-            if playout.is_silent():
-                yield playout.skip(connection.silence() if connection and receiver.connected else away)
+            if playout.clock.skip_is_due(_BREAK_SECONDS, _SKIP_SECONDS):
+                yield playout.clock.skip(connection.silence() if connection and receiver.connected else away)
     except RefusedError:
-        yield playout.skip(Status.PASSWORD_REFUSED)
+        yield playout.clock.skip(Status.PASSWORD_REFUSED)
         raise
     finally:
         receiver.stop()
@@ -108,6 +109,8 @@ class Connection:
 
     def decode(self, received: Received) -> Iterator[tuple[Frame, float | None, float]]:
         """Yield each sound frame with its stamp, and the time at which it would have arrived with no backlog."""
+        if received.after_jump:
+            self._awaiting_keyframe = _AFTER_JUMP
         if received.audio_decoder:
             self._soundtrack.add(received.packet, received.audio_decoder)
             return
@@ -115,8 +118,6 @@ class Connection:
         if self._awaiting_keyframe or received.arrival - self._arrival > _BREAK_SECONDS:
             self._last_punctual += received.arrival - self._arrival
         self._arrival = received.arrival
-        if received.after_jump:
-            self._awaiting_keyframe = _AFTER_JUMP
         follows_loss = self._frame_numbers and self._frame_numbers.follows_loss(memoryview(received.packet))
         if follows_loss and not self._awaiting_keyframe:
             self._awaiting_keyframe = _AFTER_DAMAGE
@@ -145,7 +146,8 @@ class Connection:
             if delay > _STALE * self._max_latency:
                 self._counters["frames_stale"] += 1
             else:
-                yield self._soundtrack.attach(self.decoder.frame(picture), own), stamp, received.arrival - delay
+                frame = self._soundtrack.attach(self.decoder.frame(picture), own, received.sound_channels)
+                yield frame, stamp, received.arrival - delay
 
     def _note_damage(self) -> None:
         """Every frame up to the next keyframe is predicted from the damaged one."""
@@ -154,47 +156,29 @@ class Connection:
 
 
 class Playout:
-    """Keeps media time running across breaks, by our own clock while there is no stream to give it."""
+    """Gives a camera's frames and their sound a media time."""
 
     def __init__(self, counters: Counter[str]) -> None:
         self._counters = counters
         self._timeline: Timeline[tuple[Frame, float]] | None = None
         self._start = 0.0
         self._format: tuple[object, ...] | None = None
-        self._time: float | None = None
-        self._arrival = self._last_output = time.monotonic()
-        self._silent = False
+        self.clock = MediaClock(counters)
 
     def interrupt(self) -> None:
         self._timeline = None
 
     def frames(self, frame: Frame, stamp: float | None, arrival: float) -> Iterator[Capture]:
-        if self._timeline is None:
+        if self._timeline is None or self.clock.silent:
             self._timeline = Timeline(_USUAL_STEP, _BREAK_SECONDS, self._counters)
-            self._start, self._format = self._time_at(arrival), None
+            self._start, self._format = self.clock.time_at(arrival), None
+            self.clock.silent = False
         for placed in self._timeline.place((frame, arrival), stamp):
-            frame, arrival = placed.item
+            (frame, arrival), seconds = placed.item, self._start + placed.time
             previous_format, self._format = self._format, picture_format(frame)
-            new_epoch = self._time is not None and (placed.new_epoch or previous_format != self._format)
-            self._time, self._arrival = self._start + placed.time, arrival
-            self._silent = False
-            sound = tuple(replace(sound, time=self._time + sound.time) for sound in frame.sound)
-            frame = replace(frame, time=self._time, duration=placed.duration, sound=sound)
-            yield Capture(frame, self._time, placed.duration, arrival, new_epoch)
+            sound = tuple(replace(sound, time=seconds + sound.time) for sound in frame.sound)
+            frame = replace(frame, time=seconds, duration=placed.duration, sound=sound)
+            broke = placed.new_epoch or previous_format != self._format
+            yield self.clock.capture(frame, seconds, placed.duration, arrival, broke)
             # Time that the graph took over this frame is no silence of the camera's.
-            self._last_output = time.monotonic()
-
-    def is_silent(self) -> bool:
-        """Whether a skip is due."""
-        return time.monotonic() - self._last_output >= (_SKIP_SECONDS if self._silent else _BREAK_SECONDS)
-
-    def skip(self, reason: str) -> Capture:
-        now = time.monotonic()
-        new_epoch = self._time is not None and not self._silent
-        self._time, self._arrival = self._time_at(now), now
-        self._timeline, self._last_output, self._silent = None, now, True
-        self._counters["silent_ticks"] += 1
-        return Capture(Skip(reason), self._time, 0.0, now, new_epoch)
-
-    def _time_at(self, instant: float) -> float:
-        return 0.0 if self._time is None else self._time + max(instant - self._arrival, 1e-3)
+            self.clock.listen()

@@ -96,7 +96,7 @@ def test_sound_that_the_container_refuses_becomes_aac(tmp_path, codec):
 
 def test_live_sound_that_starts_after_the_picture(tmp_path):
     tone = np.sin(np.arange(800, dtype=np.float32) * np.pi / 10)[None]
-    frames = grey_frames(60)
+    frames = [replace(frame, sound_channels=1) for frame in grey_frames(60)]
     frames[6::3] = [replace(frame, sound=(Sound(tone, 8000, frame.time),)) for frame in frames[6::3]]
     with av.open(str(write(frames, tmp_path / "a.mp4", live=True))) as container:
         parts = list(container.decode(audio=0))
