@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from rppg_engine.engine import Buffered, Keyed, Skip, Tick
+from rppg_engine.engine import Buffered, Keyed, RunError, Skip, Tick
 from rppg_engine.nodes.face.payloads import Face
 from rppg_engine.nodes.relight import targets
 from rppg_engine.nodes.relight.check import RelitFrame
@@ -49,6 +49,8 @@ class Relight(Buffered):
     """False writes the target on the whole picture and not only on skin, for comparison."""
     check: bool = True
     """Have the `video_writer` behind this node read its own output, and refuse a file in which the old pulse shows."""
+    min_face_share: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """Fail on a file in which a smaller share of the frames has a face to write the target on."""
     weights: Path | None = None
     """For `neural`: a file from `train relight` in place of the shipped one."""
     device: Literal["cpu", "cuda"] = "cpu"
@@ -69,10 +71,16 @@ class Relight(Buffered):
         delay = max(self.delay, targets.Multiple.LOOK_AHEAD_SECONDS) if self.factor else self.delay
         self._options = Options(self._new_target, self.strength, delay, self.mask, self._new_painter())
         self._warned: set[str] = set()
+        self._frames = 0
         self.reset()
 
     def reset(self) -> None:
         self._relighter: Relighter | None = None
+
+    def finish(self, complete: bool) -> None:
+        share = 1 - self.counters["frames_without_face"] / max(self._frames, 1)
+        if complete and share < self.min_face_share:
+            raise RunError(f"only {share:.0%} of the frames have a face, and {self.min_face_share:.0%} are asked for")
 
     def close(self) -> None:
         # The options point back at this node, so the held seconds would otherwise wait for the cycle collector.
@@ -92,6 +100,7 @@ class Relight(Buffered):
 
     def _release(self, now: float) -> Iterator[Frame]:
         for frame, evidence in self._relighter.release(now) if self._relighter else ():
+            self._frames += 1
             if not evidence.written:
                 self._note(
                     "frames_without_face",

@@ -11,10 +11,10 @@ from typing import NamedTuple, TypeAlias
 
 import cv2
 import numpy as np
-import psutil
 from numpy.typing import NDArray
 
 from rppg_engine.engine import Tick, UsageError
+from rppg_engine.engine.context import usable_cores
 from rppg_engine.nodes.face.payloads import Face
 from rppg_engine.nodes.face.tracker import FaceTracker
 from rppg_engine.nodes.relight.alignment import Aligned, align
@@ -107,7 +107,7 @@ def takes(jobs: Sequence[Job], side: int, folder: Path) -> list[Take]:
     for each in folders:
         each.mkdir()
     if len(jobs) > 1:
-        workers = min(len(jobs), psutil.cpu_count() or 1)
+        workers = min(len(jobs), usable_cores())
         with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
             made = list(pool.map(operator.call, jobs, [side] * len(jobs), folders))
     else:

@@ -61,8 +61,9 @@ class Encoder:
         channels = first.sound_channels or (len(first.sound[0].samples) if first.sound else 0)
         self._dubbing = Dubbing(container, channels) if channels else None
         self._file_sound: FileSound | None = None
-        bit_rate = self._follow_file(first, Path(first.origin), stream) if first.origin else None
-        self._cap(_TIMES_THE_SOURCE * bit_rate if bit_rate else _BITS_PER_PIXEL * self._pixel_rate())
+        if first.origin:
+            self._follow_file(first, Path(first.origin), stream)
+        self._cap(_TIMES_THE_SOURCE * first.bit_rate or _BITS_PER_PIXEL * self._pixel_rate())
         if first.comment:
             container.metadata["title" if stream else "comment"] = first.comment
 
@@ -137,11 +138,8 @@ class Encoder:
             video.set_display_rotation(90 * first.quarter_turns)
         return video
 
-    def _follow_file(self, first: Frame, origin: Path, stream: bool) -> float | None:
-        """Take over what a `Frame` does not carry: the file's clock, pixel shape, colour tags, mirroring and sound.
-
-        Returns the bit rate of the file's picture, or failing that of the whole file.
-        """
+    def _follow_file(self, first: Frame, origin: Path, stream: bool) -> None:
+        """Take over what a `Frame` does not carry: the file's clock, pixel shape, colour tags, mirroring and sound."""
         context = self._video.codec_context
         with VideoFile(origin) as video:
             source = video.stream.codec_context
@@ -150,7 +148,6 @@ class Encoder:
             context.color_primaries, context.color_trc = source.color_primaries, source.color_trc
             if video.stream.sample_aspect_ratio:
                 context.sample_aspect_ratio = video.stream.sample_aspect_ratio
-            bit_rate = video.stream.bit_rate or video.container.bit_rate
             if self._settings.keep_tags:
                 tags = video.container.metadata.items()
                 self._container.metadata.update({key: text for key, text in tags if key.lower() not in _CONTAINER_TAGS})
@@ -159,7 +156,6 @@ class Encoder:
                 self._video.set_display_matrix(np.frombuffer(cast(bytes, tag), np.int32).tolist())
         self._file_sound = FileSound(origin, self._container, copy=not stream)
         self._start = min(self._file_sound.start - first.origin_start, first.time)
-        return bit_rate
 
 
 def _picture(frame: Frame, upright: bool, full_chroma: bool) -> av.VideoFrame:
