@@ -1,6 +1,5 @@
 """Relighting a whole data set to known pulses. Each target gets a folder of results, and one manifest lists them."""
 
-import json
 import mimetypes
 import re
 import sys
@@ -48,7 +47,9 @@ def augment(
             raise UsageError(f"-o {folder} holds the input {clip.video}; give the results a folder of their own")
     names = _file_names([clip.name for clip in clips])
     groups = [name for name in dict.fromkeys(name for clip in clips for name in clip.groups) if name not in _COLUMNS]
-    jobs = [Job("relight", {"relight.min_face_share": _LEAST_FACE_SHARE, **settings, **each.setting}) for each in wanted]
+    jobs = [
+        Job("relight", {"relight.min_face_share": _LEAST_FACE_SHARE, **settings, **each.setting}) for each in wanted
+    ]
     graphs = [job.load() for job in jobs]
     lines, failed = [], 0
     with OutputFolder(folder) as output:
@@ -77,13 +78,13 @@ def _targets(rates: Sequence[float], waveforms: Sequence[Path]) -> list[_Target]
     fixed = {f"bpm-{bpm:g}": bpm for bpm in rates}
     names = _file_names([path.name for path in waveforms])
     return [_Target(name, {"relight.bpm": str(bpm)}, targets.fixed_rate(bpm)) for name, bpm in fixed.items()] + [
-        _Target(f"waveform-{name}", {"relight.waveform": json.dumps(str(path))}, targets.waveform(path))
+        _Target(f"waveform-{name}", {"relight.waveform": str(path)}, targets.waveform(path))
         for name, path in zip(names, waveforms, strict=True)
     ]
 
 
 def _clips(text: str) -> Iterator[Clip]:
-    """A plain video needs no reference, since it gets a new one. Names that agree up to the first - are one person's."""
+    """A video needs no reference, since it gets a new one. Names that agree up to the first - are one person's."""
     for path in map(Path, expand_inputs([text])):
         if path.is_file() and (mimetypes.guess_type(path)[0] or "").startswith("video/"):
             try:

@@ -31,6 +31,7 @@ TASKS: dict[str, dict[str, str]] = {
     },
     "Evaluate and train": {
         "simulate": "simulate:simulate",
+        "augment": "augment:augment",
         "evaluate": "evaluate:evaluate",
         "train bp": "train_bp:train_bp",
         "train relight": "train_relight:train_relight",

@@ -94,14 +94,17 @@ class VideoFile:
         copyable = self._is_file and span == WHOLE and self._scale == 1
         soundtrack = Soundtrack() if sound and not copyable and self._scale == 1 else None
         start = float((self.stream.start_time or 0) * (self.stream.time_base or 0))
+        bit_rate = self.stream.bit_rate or self.container.bit_rate or 0
+        channels = next((track.channels for track in self.container.streams.audio[:1] if track.codec_context), 0)
         first_time, pictures = self._pictures_from(span.start, soundtrack)
 
         def stamped() -> Iterator[tuple[Frame, float | None]]:
             for picture in pictures:
                 frame = self._decoder.frame(picture)
                 if soundtrack:
-                    frame = soundtrack.attach(frame, self._decoder.stamp(picture))
-                yield replace(frame, origin=self.name, origin_start=start) if copyable else frame, self._stamp(picture)
+                    frame = soundtrack.attach(frame, self._decoder.stamp(picture), channels)
+                origin = self.name if copyable else None
+                yield replace(frame, origin=origin, origin_start=start, bit_rate=bit_rate), self._stamp(picture)
 
         return in_time(self.name, stamped(), step, Counter() if counters is None else counters, span, first_time)
 

@@ -49,6 +49,8 @@ class Frame(Payload):
     """How a lossy codec stored this picture: `INTRA`, `PREDICTED` or `BIDIRECTIONAL`. Each kind has its own error."""
     shifted_bits: int = 0
     """By how many bits the samples were raised, for a source that leaves the top ones of its 16 unused."""
+    bit_rate: int = 0
+    """Of a recorded source's picture, or failing that of the whole file, in bits a second. 0 if unknown."""
     sound_channels: int = 0
     """Of a live stream's sound, also on frames that carry none: a writer has to declare its tracks at the start."""
 

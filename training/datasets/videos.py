@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -128,6 +128,9 @@ def _manifest_row(row: Row) -> Clip:
         raise row.error(f"the rate is {bpm:g} bpm; give 20 to 300, or 0 for no pulse")
     tone = row.optional_number("skin_tone")
     groups = [column for column in row.table.columns if column not in _NOT_GROUPS and row.get(column)]
+    if stated := next((kind for kind in get_args(Kind) if kind == label(row.get("kind"))), None):
+        clip = replace(clip, kind=stated)
+        groups.remove("kind")
     return replace(
         clip,
         name=row.text("video").replace("\\", "/").removeprefix("./"),

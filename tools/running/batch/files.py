@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 from rppg_engine.engine import RunError, UsageError
 from rppg_engine.engine.display import progress
@@ -23,7 +24,21 @@ from rppg_engine.tools.running.service import stop_on_signals
 def run_files(job: Job, inputs: Sequence[str], folder: Path, extension: str | None, cluster: str | None) -> None:
     graph = job.load()
     items = _plan(graph, inputs or list(graph.sources.values()), folder, extension)
-    failed = 0
+    done, failed = run_items(job, graph, items, folder, cluster)
+    summary = f"{done} done, {len(items) - done - len(failed)} finished earlier, {len(failed)} failed"
+    if failed:
+        raise RunError(summary)
+    print(summary, file=sys.stderr)
+
+
+class Outcome(NamedTuple):
+    done: int
+    failed: set[Item]
+
+
+def run_items(job: Job, graph: Graph, items: Sequence[Item], folder: Path, cluster: str | None = None) -> Outcome:
+    """Make the results that `folder` lacks, and print the cause of each failure."""
+    failed = set()
     stop_on_signals()
     try:
         with ResultsFolder(folder, graph, items) as results:
@@ -33,15 +48,12 @@ def run_files(job: Job, inputs: Sequence[str], folder: Path, extension: str | No
                 for item, failure in progress(outcomes, "Files", len(pending)):
                     results.settle(item, succeeded=failure is None)
                     if failure is not None:
-                        failed += 1
+                        failed.add(item)
                         cause = failure if item.source in failure else f"{item.source}: {failure}"
                         print(f"error: {cause}", file=sys.stderr)
     except KeyboardInterrupt:
         raise RunError("stopped; the same command carries on with the files that are not finished") from None
-    summary = f"{len(pending) - failed} done, {len(items) - len(pending)} finished earlier, {failed} failed"
-    if failed:
-        raise RunError(summary)
-    print(summary, file=sys.stderr)
+    return Outcome(len(pending) - len(failed), failed)
 
 
 def _plan(graph: Graph, inputs: Sequence[str], folder: Path, extension: str | None) -> list[Item]:
