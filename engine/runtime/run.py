@@ -39,6 +39,8 @@ class SourceStatistics:
     """`waiting`, `opening`, `ready`, `running`, `draining` or `ended`."""
     restarts: int
     nodes: dict[str, NodeStatistics]
+    failure: str | None = None
+    """Why it ended, if it failed."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,13 @@ class Run:
         """Totals so far, restarts included. Safe from any thread."""
         return RunStatistics(
             {
-                each.name: SourceStatistics(each.lane.live, each.state, each.restarts, each.statistics())
+                each.name: SourceStatistics(
+                    each.lane.live,
+                    each.state,
+                    each.restarts,
+                    each.statistics(),
+                    each.failure.message if each.failure else None,
+                )
                 for each in self._lanes
             },
             {name: each for sinks in self._sinks for name, each in sinks.statistics().items()},

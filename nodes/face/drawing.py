@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from rppg_engine.nodes.face.atlas import CELLS, atlas, lattice_of
 from rppg_engine.nodes.face.payloads import TEXELS, Face, Skin
 from rppg_engine.nodes.face.regions import Bands, averaging_matrix, bands
+from rppg_engine.nodes.face.zones import Zone
 from rppg_engine.nodes.video.sampling import Floats, to_bytes
 
 _TINT = np.array([40, 230, 170], np.float32)
 _OPACITY = 0.35
-_WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
+_WHITE, _BLACK, _ZONE = (255, 255, 255), (0, 0, 0), (255, 214, 90)
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
 _FRACTION_BITS = 4
 _GRID = bands("grid", 8)
 _SHOWN_WEIGHT = 0.15
@@ -62,17 +64,32 @@ def caption(number: int, record: Mapping[str, Any] | None) -> list[str]:
     return lines
 
 
-def draw_caption(picture: NDArray[np.uint8], face: Face, lines: Sequence[str]) -> None:
-    """Write `lines` under the face, or as near to that as fits in the picture."""
+def draw_zone(picture: NDArray[np.uint8], zone: Zone) -> None:
+    """Outline and name a zone, and darken one that is ignored."""
     height, width, _ = picture.shape
-    font, size = cv2.FONT_HERSHEY_SIMPLEX, max(0.4, min(height, width) / 900)
-    sizes = np.array([cv2.getTextSize(line, font, size, 1)[0] for line in lines])
+    left, top = round(zone.x * width), round(zone.y * height)
+    right, bottom = round((zone.x + zone.width) * width), round((zone.y + zone.height) * height)
+    if zone.ignore:
+        picture[top:bottom, left:right] //= 3
+    cv2.rectangle(picture, (left, top), (right - 1, bottom - 1), _ZONE)
+    (length, rise), _ = cv2.getTextSize(zone.name, _FONT, 0.5, 1)
+    cv2.rectangle(picture, (left, top), (min(left + length + 6, right - 1), top + rise + 7), _ZONE, cv2.FILLED)
+    cv2.putText(picture, zone.name, (left + 3, top + rise + 3), _FONT, 0.5, _BLACK, 1, cv2.LINE_AA)
+
+
+def draw_caption(
+    picture: NDArray[np.uint8], face: Face, lines: Sequence[str], scale: float = 1.0, size: float = 0.4
+) -> None:
+    """Write `lines` under the face, or as near to that as fits, in a font of at least `size`."""
+    height, width, _ = picture.shape
+    size = max(size, min(height, width) / 900)
+    sizes = np.array([cv2.getTextSize(line, _FONT, size, 1)[0] for line in lines])
     longest, pitch = int(sizes[:, 0].max()) + 6, int(1.5 * sizes[:, 1].max())
-    left = int(max(0, min(face.landmarks[:, 0].mean() - longest / 2, width - longest)))
-    top = int(max(0, min(face.landmarks[:, 1].max() + 4, height - pitch * len(lines))))
+    left = int(max(0, min(scale * face.landmarks[:, 0].mean() - longest / 2, width - longest)))
+    top = int(max(0, min(scale * face.landmarks[:, 1].max() + 4, height - pitch * len(lines))))
     cv2.rectangle(picture, (left, top), (left + longest, top + pitch * len(lines)), _BLACK, cv2.FILLED)
     for index, line in enumerate(lines):
-        cv2.putText(picture, line, (left + 3, top + int(pitch * (index + 0.75))), font, size, _WHITE, 1, cv2.LINE_AA)
+        cv2.putText(picture, line, (left + 3, top + int(pitch * (index + 0.75))), _FONT, size, _WHITE, 1, cv2.LINE_AA)
 
 
 def _positions(lattice: Floats, x: NDArray[Any], y: NDArray[Any]) -> Floats:

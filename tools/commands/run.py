@@ -56,12 +56,16 @@ def run(
         str | None, typer.Option(metavar="[HOST:]PORT", help="Serve the live page, /metrics and /healthz.")
     ] = None,
     preview: Annotated[bool, typer.Option("--preview", help="Show the camera's picture on the live page.")] = False,
+    browser_camera: Annotated[
+        bool, typer.Option("--browser-camera", help="Let the live page measure its visitor. With no -i, no demo plays.")
+    ] = False,
     profile: Annotated[bool, typer.Option("--profile", help="Print each node's CPU time on stderr.")] = False,
     log_format: Annotated[LogFormat | None, typer.Option(help="Format of the log on stderr.")] = None,
 ) -> None:
     """Run a graph on videos or cameras."""
     from rppg_engine.engine import UsageError, logs
     from rppg_engine.engine.runtime.run import Run
+    from rppg_engine.nodes.video.source import Video
     from rppg_engine.tools.running import jobs, service
 
     if log_format:
@@ -70,8 +74,8 @@ def run(
     logs.divert_prints()
     if context.args:
         raise UsageError(f"give each source with -i, as in -i {context.args[0]}; quote a pattern")
-    if preview and serve is None:
-        raise UsageError("--preview is part of the live page; add --serve PORT")
+    if (preview or browser_camera) and serve is None:
+        raise UsageError(f"{'--preview' if preview else '--browser-camera'} is part of the live page; add --serve PORT")
     job = jobs.Job(graph, parse_settings(settings), waveform, start, end)
     if output is not None and (output.endswith("/") or os.path.isdir(output)):  # noqa: PTH112
         from rppg_engine.tools.running.batch.files import run_files
@@ -88,6 +92,12 @@ def run(
         loaded, sources = relay_from_cluster(job, loaded, sources, cluster), []
     jobs.add_recorders(loaded, parse_settings(record, "--record", "NODE=FILE.rppg"))
     running = Run(loaded, sources)
+    if browser_camera and all(isinstance(each, Video) and each.input is None for each in running.sources.values()):
+        from rppg_engine.tools.running.serve.idle import IdleRun
+
+        if output or record:
+            raise UsageError("nothing of a visitor is stored; -o and --record need a source, given with -i")
+        running = IdleRun(loaded)
     jobs.warn_of_unused(running.graph)
     with ExitStack() as stack:
         if profile:
@@ -97,6 +107,6 @@ def run(
         if serve is not None:
             from rppg_engine.tools.running.serve import serving
 
-            stack.enter_context(serving(running, serve, preview))
+            stack.enter_context(serving(running, serve, preview, browser_camera))
         service.execute(running)
     return None

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rppg_engine.nodes.records.statuses import Status
+from rppg_engine.nodes.records.statuses import STATUSES
 
 
 class Advice(NamedTuple):
@@ -10,13 +10,6 @@ class Advice(NamedTuple):
     remedy: str = ""
 
 
-_BY_STATUS = {status.value: Advice(status.why, status.remedy) for status in Status} | {
-    # States of the live page, which no record has.
-    "starting": Advice("Starting"),
-    "stalled": Advice("No records are arriving", "The source has ended or is being restarted; see the log."),
-    "no_records": Advice("This graph gives no records"),
-}
-
-
 def explain(status: str) -> Advice:
-    return _BY_STATUS.get(status) or Advice(status.replace("_", " ").capitalize())
+    known = STATUSES.get(status)
+    return Advice(known.why, known.remedy) if known else Advice(status.replace("_", " ").capitalize())

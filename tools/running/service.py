@@ -19,20 +19,26 @@ class StoppedEarlyError(RunError):
     """A run on files was stopped before their end."""
 
 
-def _interrupt() -> None:
+def _interrupt(_: int) -> None:
     raise KeyboardInterrupt
 
 
-def stop_on_signals(stop: Callable[[], None] = _interrupt) -> None:
+def stop_on_signals(stop: Callable[[int], None] = _interrupt) -> None:
     """Have SIGINT, SIGTERM and SIGHUP call `stop`. By default they unwind the stack, so that clean-ups run."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-            signal.signal(number, lambda *_: stop())
+            signal.signal(number, lambda received, _: stop(received))
 
 
 def execute(run: Run) -> None:
     """Execute `run`, which the signals stop in order."""
-    stop_on_signals(run.stop)
+    received = set()
+
+    def stop(number: int) -> None:
+        received.add(number)
+        run.stop()
+
+    stop_on_signals(stop)
     # Each socket takes a descriptor, and the usual soft limit of 1024 is less than a hundred cameras need.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
@@ -41,7 +47,10 @@ def execute(run: Run) -> None:
         run.on_pass = _notifier(address)
     gc.freeze()  # Searching the libraries' objects for garbage would stall every thread for tens of milliseconds.
     run.execute()
-    if run.stopped and not any(source.live for source in run.sources.values()):
+    if signal.SIGHUP in received:
+        # Its sender may have meant a reload, and a service manager starts again only what has failed.
+        raise RunError("stopped by SIGHUP, which reloads nothing; the results so far are kept")
+    if run.stopped and run.sources and not any(source.live for source in run.sources.values()):
         raise StoppedEarlyError("stopped before the end of the input; the results so far are kept")
 
 

@@ -17,8 +17,12 @@ FPS = 30
 
 
 def render_loop(path: Path, bpm: float, size: tuple[int, int]) -> Path:
-    """A still face, encoded as a camera would: H.264 with a keyframe each second and no B-frames."""
-    scene = Scene((Subject(pulse=Rhythm(bpm), strength=0.004),), LOOP_SECONDS, size, FPS, motion=0)
+    return encode_loop(path, (Subject(pulse=Rhythm(bpm), strength=0.004),), size)
+
+
+def encode_loop(path: Path, people: tuple[Subject, ...], size: tuple[int, int]) -> Path:
+    """Still faces, encoded as a camera would: H.264 with a keyframe each second and no B-frames."""
+    scene = Scene(people, LOOP_SECONDS, size, FPS, motion=0)
     with av.open(path, "w") as output:
         stream = output.add_stream("libx264", FPS, {"crf": "17", "preset": "superfast", "g": str(FPS), "bf": "0"})
         stream.width, stream.height = size

@@ -1,5 +1,6 @@
 """`run --serve`: the live page, Prometheus metrics and a health check."""
 
+import logging
 import os
 import socket
 import threading
@@ -11,16 +12,15 @@ import uvicorn
 from rppg_engine.engine import RunError, UsageError
 from rppg_engine.engine.runtime.run import Run
 from rppg_engine.nodes.sinks.addresses import is_loopback
-from rppg_engine.tools.running.serve.application import application
-from rppg_engine.tools.running.serve.preview import Preview
-from rppg_engine.tools.running.serve.readings import Readings
+from rppg_engine.tools.running.serve.application import Site
+from rppg_engine.tools.running.serve.visits import Visits, visitors_graph
 
 TOKEN_VARIABLE = "RPPG_ENGINE_TOKEN"
 SHORTEST_TOKEN = 16
 
 
 @contextmanager
-def serving(run: Run, address: str, preview: bool) -> Iterator[None]:
+def serving(run: Run, address: str, preview: bool, browser_camera: bool = False) -> Iterator[None]:
     """Serve `run`, which has not started yet, at `[HOST:]PORT`."""
     host, _, port = address.rpartition(":")
     host, token = host.strip("[]") or "127.0.0.1", os.environ.get(TOKEN_VARIABLE) or None
@@ -29,18 +29,29 @@ def serving(run: Run, address: str, preview: bool) -> Iterator[None]:
     if not is_loopback(host) and len(token or "") < SHORTEST_TOKEN:
         need = f"set {TOKEN_VARIABLE} to a secret of at least {SHORTEST_TOKEN} characters"
         raise UsageError(f"--serve {address} would show vital signs to the network: {need}")
-    steps = list(run.graph.steps.values())
-    app = application(run, steps, Readings(run), Preview(run) if preview else None, token)
+    visits = Visits(visitors_graph(run.graph, shared=bool(run.sources))).routes if browser_camera else []
+    site = Site(run, preview, token, visits)
     try:
         listener = socket.create_server((host, int(port)), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise RunError(f"cannot serve on {address}: {error.strerror}") from None
-    config = uvicorn.Config(app, log_config=None, access_log=False, lifespan="off", ws="none", limit_concurrency=64)
+    config = uvicorn.Config(
+        site.application, log_config=None, access_log=False, lifespan="off", ws="none", limit_concurrency=64
+    )
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=([listener],), name="serve", daemon=True)
     thread.start()
+    log = logging.getLogger(__name__)
+    log.setLevel(logging.INFO)  # This one line is wanted whatever the log's level.
+    log.info("the live page is at %s", _url(host, port), extra={"event": "serving"})
     try:
         yield
     finally:
+        site.announce_end()
         server.should_exit = True
         thread.join(0.4)
+
+
+def _url(host: str, port: str) -> str:
+    name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    return f"http://{name}:{int(port)}/"

@@ -1,7 +1,8 @@
-"""The routes, and who may use them."""
+"""The routes."""
 
-import base64
-import hmac
+import asyncio
+import math
+import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +19,7 @@ from starlette.staticfiles import StaticFiles
 
 from rppg_engine.engine.graph.wiring import Step
 from rppg_engine.engine.runtime.run import Run, RunStatistics
-from rppg_engine.nodes.sinks.addresses import is_loopback
+from rppg_engine.tools.running.serve.access import refusal
 from rppg_engine.tools.running.serve.metrics import frames_read, loss_reason, registry_for
 from rppg_engine.tools.running.serve.preview import Preview
 from rppg_engine.tools.running.serve.readings import Readings
@@ -29,60 +30,79 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+# Any other condition of a source is `disconnected` to the health check.
+_HEALTH = {name: name for name in ("ok", "queued", "stalled", "ended")} | {"stopped": "ended", "failed": "ended"}
+_POLL_SECONDS, _POLL_STEPS = 0.5, 10
+_FAREWELL_SECONDS = 0.3
 
 
-def application(
-    run: Run, steps: Sequence[Step], readings: Readings, preview: Preview | None, token: str | None
-) -> Starlette:
-    """`steps` are the graph's own nodes, without the watchers that serving adds."""
-    registry = registry_for(run, readings, preview)
+class Site:
+    """Serves `run`, which has not started yet. `visits` are the routes of the browser's camera, if it is offered."""
 
-    async def metrics(_: Request) -> Response:
-        return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
-
-    async def health(_: Request) -> Response:
-        sources = {name: _health(name, each.state, readings) for name, each in run.statistics().sources.items()}
-        stalled = not sources or "stalled" in sources.values()
-        status = "stalled" if stalled else "degraded" if {"disconnected", "ended"} & {*sources.values()} else "ok"
-        return JSONResponse({"status": status, "sources": sources}, 503 if stalled else 200)
-
-    async def state(_: Request) -> Response:
-        statistics = run.statistics()
-        sources = [
-            {"name": name, "frames": frames_read(run, each), "faces": readings.faces(name)}
-            for name, each in statistics.sources.items()
+    def __init__(self, run: Run, preview: bool, token: str | None, visits: Sequence[Route] = ()) -> None:
+        self._run, self._token, self._visits = run, token, bool(visits)
+        self._steps = list(run.graph.steps.values())  # Without the watchers that are added next.
+        self._readings, self._preview = Readings(run), Preview(run) if preview else None
+        self._registry = registry_for(run, self._readings, self._preview)
+        self._over, self._told, self._polled = False, threading.Event(), -math.inf
+        routes = [
+            Route("/metrics", self._metrics),
+            Route("/healthz", self._health),
+            Route("/state", self._state),
+            Route("/preview.jpg", self._picture),
+            *visits,
+            Mount("/", StaticFiles(directory=Path(__file__).with_name("page"), html=True)),
         ]
-        nodes = [_node_state(step, statistics) for step in steps]
-        return JSONResponse({"clock": time.monotonic(), "preview": bool(preview), "sources": sources, "nodes": nodes})
+        self.application = Starlette(routes=routes, middleware=[Middleware(BaseHTTPMiddleware, dispatch=self._guard)])
 
-    async def picture(request: Request) -> Response:
-        source = request.query_params.get("source", "")
-        if preview is None or source not in run.sources:
-            return PlainTextResponse("no such preview; previews need --preview", 404)
-        jpeg = preview.jpeg(source)
-        return Response(jpeg, media_type="image/jpeg") if jpeg else Response(status_code=204)
+    def announce_end(self) -> None:
+        """Tell an open page that the run is over, so that it does not blame the connection."""
+        self._over = True
+        if time.monotonic() - self._polled < 4 * _POLL_SECONDS:
+            self._told.wait(_FAREWELL_SECONDS)
 
-    async def guard(request: Request, call_next: RequestResponseEndpoint) -> Response:
-        response = _refusal(request, token) or await call_next(request)
+    async def _guard(self, request: Request, call_next: RequestResponseEndpoint) -> Response:
+        response = refusal(request, self._token) or await call_next(request)
         response.headers.update(_HEADERS)
         return response
 
-    routes = [
-        Route("/metrics", metrics),
-        Route("/healthz", health),
-        Route("/state", state),
-        Route("/preview.jpg", picture),
-        Mount("/", StaticFiles(directory=Path(__file__).with_name("page"), html=True)),
-    ]
-    return Starlette(routes=routes, middleware=[Middleware(BaseHTTPMiddleware, dispatch=guard)])
+    async def _metrics(self, _: Request) -> Response:
+        return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
+    async def _health(self, _: Request) -> Response:
+        known = self._run.statistics().sources
+        sources = {name: _HEALTH.get(self._readings.condition(name, known), "disconnected") for name in known}
+        stalled = len(sources) < len(self._run.sources) or "stalled" in sources.values()
+        status = "stalled" if stalled else "degraded" if {"disconnected", "ended"} & {*sources.values()} else "ok"
+        return JSONResponse({"status": status, "sources": sources}, 503 if stalled else 200)
 
-def _health(name: str, state: str, readings: Readings) -> str:
-    if state == "ended":
-        return "ended"
-    if state == "running" and readings.is_stale(name):
-        return "stalled"
-    return "ok" if state == "running" and readings.is_connected(name) else "disconnected"
+    async def _state(self, request: Request) -> Response:
+        """With `?next`, it answers in half a second or when the run ends, so a page always has a request waiting."""
+        for _ in range(_POLL_STEPS if "next" in request.query_params else 0):
+            self._polled = time.monotonic()
+            if not self._over:
+                await asyncio.sleep(_POLL_SECONDS / _POLL_STEPS)
+        over, statistics = self._over, self._run.statistics()
+        sources = [
+            {
+                "name": name,
+                "frames": frames_read(self._run, each),
+                "faces": self._readings.faces(name, statistics.sources),
+            }
+            for name, each in statistics.sources.items()
+        ]
+        nodes = [_node_state(step, statistics) for step in self._steps if sources]
+        if over:
+            self._told.set()
+        offers = {"preview": bool(self._preview), "visits": self._visits}
+        return JSONResponse({"clock": time.monotonic(), "over": over, **offers, "sources": sources, "nodes": nodes})
+
+    async def _picture(self, request: Request) -> Response:
+        source = request.query_params.get("source", "")
+        if self._preview is None or source not in self._run.sources:
+            return PlainTextResponse("no such preview; previews need --preview", 404)
+        jpeg = self._preview.jpeg(source)
+        return Response(jpeg, media_type="image/jpeg") if jpeg else Response(status_code=204)
 
 
 def _node_state(step: Step, statistics: RunStatistics) -> dict[str, Any]:
@@ -95,25 +115,3 @@ def _node_state(step: Step, statistics: RunStatistics) -> dict[str, Any]:
         "cpu_seconds": sum(each.cpu_seconds + each.transport_seconds for each in copies),
         "dropped": sum(counts),
     }
-
-
-def _refusal(request: Request, token: str | None) -> Response | None:
-    if token is None:
-        # Another site can point its own name at 127.0.0.1, but it cannot make the browser send ours.
-        host = request.headers.get("host", "")
-        named_here = is_loopback(host) or is_loopback(host.rpartition(":")[0])
-        return None if named_here else PlainTextResponse("open this page as localhost, or set a token", 403)
-    if hmac.compare_digest(_offered_token(request), token.encode()):
-        return None
-    challenge = {"WWW-Authenticate": 'Basic realm="rppg-engine", charset="UTF-8"'}
-    return PlainTextResponse("give the token as a bearer token, or as the password of any user", 401, challenge)
-
-
-def _offered_token(request: Request) -> bytes:
-    scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "basic":
-        return credentials.encode("latin-1")
-    try:
-        return base64.b64decode(credentials).partition(b":")[2]
-    except ValueError:
-        return b""

@@ -42,7 +42,7 @@ class _RunCollector(Collector):
         restarts = _counter("restarts", "Restarts of the source's graph after a worker died or a node hung.")
         for name, source in statistics.sources.items():
             reader = source.nodes.get(self._run.graph.source.name)
-            up.add_metric([name], source.state == "running" and self._readings.is_connected(name))
+            up.add_metric([name], self._readings.condition(name, statistics.sources) == "ok")
             frames.add_metric([name], frames_read(self._run, source))
             reconnects.add_metric([name], (reader.counters or {}).get("reconnects", 0) if reader else 0)
             restarts.add_metric([name], source.restarts)

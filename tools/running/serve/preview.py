@@ -1,6 +1,7 @@
-"""A small picture from each camera with the measured skin tinted, for aiming it. Drawn only when asked for."""
+"""A small picture from each camera with its zones, its faces numbered and their skin tinted."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -11,8 +12,10 @@ from numpy.typing import NDArray
 from rppg_engine.engine import Keyed, Shed
 from rppg_engine.engine.message import Message
 from rppg_engine.engine.runtime.run import Run
-from rppg_engine.nodes.face.drawing import draw_skin
+from rppg_engine.nodes.face.drawing import draw_caption, draw_skin, draw_zone
 from rppg_engine.nodes.face.payloads import Face, Skin
+from rppg_engine.nodes.face.tracker import FaceTracker
+from rppg_engine.nodes.face.zones import Zone, Zones
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.sampling import crop, to_bytes
 
@@ -26,6 +29,9 @@ class Preview:
         self.shed: dict[str, int] = defaultdict(int)
         """Pictures not drawn because their source was running late."""
         outputs = {name: step.ports.output for name, step in run.graph.steps.items()}
+        self._zones = [
+            zone for step in run.graph.steps.values() if isinstance(step.node, FaceTracker) for zone in step.node.zones
+        ]
         for kind in (Frame, Face, Skin):
             for name in [name for name, port in outputs.items() if port and port.payload is kind][:1]:
                 run.watch(name, partial(self._keep, kind))
@@ -39,8 +45,8 @@ class Preview:
         if not isinstance(frame := latest.get(Frame), Frame):
             return None
         faces, skins = (each if isinstance(each := latest.get(kind), Keyed) else {} for kind in (Face, Skin))
-        pairs = [(face, skins[key]) for key, face in faces.items() if isinstance(skins.get(key), Skin)]
-        picture = draw(frame, [(face, skin) for face, skin in pairs if isinstance(face, Face)])
+        zones = Zones(self._zones, source, frame.size)
+        picture = draw(frame, faces, skins, zones.read + zones.ignored)
         return cv2.imencode(".jpg", cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))[1].tobytes()
 
     def _keep(self, kind: type, message: Message) -> None:
@@ -50,12 +56,17 @@ class Preview:
             (self._late.add if tick.lateness() > Shed.PREVIEW.value else self._late.discard)(tick.source)
 
 
-def draw(frame: Frame, faces: list[tuple[Face, Skin]]) -> NDArray[np.uint8]:
+def draw(frame: Frame, faces: Mapping[int, Any], skins: Mapping[int, Any], zones: list[Zone]) -> NDArray[np.uint8]:
     """The upright frame in RGB, at most `LONGEST_SIDE` pixels long."""
     step = max(1.0, max(frame.size) / LONGEST_SIDE)
     width, height = (max(1, round(side / step)) for side in frame.size)
     placement = np.array([[step, 0, (step - 1) / 2], [0, step, (step - 1) / 2]])
     picture = to_bytes(crop(frame, placement, (width, height)))
-    for face, skin in faces:
-        draw_skin(picture, face, skin, scale=1 / step)
+    for zone in zones:
+        draw_zone(picture, zone)
+    for number, face in faces.items():
+        if isinstance(face, Face):
+            if isinstance(skin := skins.get(number), Skin):
+                draw_skin(picture, face, skin, scale=1 / step)
+            draw_caption(picture, face, [f"Face {number}"], scale=1 / step, size=0.6)
     return picture

@@ -1,19 +1,20 @@
 import { setText, showList } from "./elements.js";
 import { showFace } from "./face.js";
 import { showGraph } from "./graph.js";
+import { request } from "./server.js";
 
-const POLL_MS = 500;
+const RETRY_MS = 500;
 const AVERAGED_POLLS = 8;
-const UNREACHABLE = { face: null, status: "unreachable", why: "The engine does not answer", remedy: "Retrying." };
+const UNREACHABLE = { heading: "No connection", why: "The engine does not answer", remedy: "Retrying." };
+const REFUSALS = {
+  401: { heading: "Locked", why: "The token was refused", remedy: "Reload the page, and give the token as the password." },
+  403: { heading: "Locked", why: "This address was refused", remedy: "Open the page as localhost, or set a token." },
+};
 
 const connection = document.getElementById("connection");
 const sources = document.getElementById("sources");
 let recent = [];
-
-function request(path) {
-  // A page opened as user:token@host may not fetch addresses that inherit those credentials.
-  return fetch(new URL(path, location.origin + location.pathname), { signal: AbortSignal.timeout(4000) });
-}
+let over = false;
 
 function show(state) {
   recent = [...recent.slice(-AVERAGED_POLLS), state];
@@ -24,18 +25,19 @@ function show(state) {
     const latency = source.faces[0].latency_ms;
     const flow = [`${Math.round(fps)} fps`, ...(latency === undefined ? [] : [`${Math.round(latency)} ms latency`])];
     setText(card, ".name", source.name);
-    setText(card, ".flow", fps ? flow.join(" · ") : "");
+    setText(card, ".flow", fps && !state.over ? flow.join(" · ") : "");
     showList(card.querySelector(".faces"), "face", source.faces, showFace);
-    if (state.preview) showPreview(card.querySelector(".preview"), source).catch(() => {});
+    const preview = card.querySelector(".preview");
+    // Only a record has a time. Without one there is no picture to go with it.
+    if (!state.preview || !("t" in source.faces[0])) preview.hidden = true;
+    else showPreview(preview, source).catch(() => {});
   });
+  document.getElementById("visit").hidden = !state.visits;
+  document.getElementById("graph-card").hidden = !state.nodes.length;
   showGraph(state.nodes, state.nodes.map((node, index) => perSecond(node.cpu_seconds, oldest.nodes[index]?.cpu_seconds)));
 }
 
 async function showPreview(figure, source) {
-  if (["disconnected", "stalled"].includes(source.faces[0].status)) {
-    figure.hidden = true;
-    return;
-  }
   const response = await request(`preview.jpg?source=${encodeURIComponent(source.name)}`);
   if (response.status !== 200) return;
   const image = figure.querySelector("img");
@@ -46,22 +48,35 @@ async function showPreview(figure, source) {
 }
 
 /** An old reading must not stay on the screen as if it were new. */
-function showUnreachable() {
+function showTrouble({ heading, why, remedy }) {
   recent = [];
+  showConnection(heading, "lost");
+  if (!sources.children.length) showList(sources, "source", [null], () => {});
   for (const card of sources.children) {
     setText(card, ".flow", "");
     card.querySelector(".preview").hidden = true;
-    showList(card.querySelector(".faces"), "face", [UNREACHABLE], showFace);
+    showList(card.querySelector(".faces"), "face", [{ face: null, status: "unreachable", why, remedy }], showFace);
   }
 }
 
+function showConnection(text, kind) {
+  connection.textContent = text;
+  connection.className = kind;
+}
+
 async function poll() {
-  const state = await request("state").then((response) => response.json()).catch(() => null);
-  connection.textContent = state ? "Live" : "No connection";
-  connection.className = state ? "live" : "lost";
-  setTimeout(poll, POLL_MS);
-  if (state) show(state);
-  else showUnreachable();
+  const response = await request(recent.length ? "state?next" : "state").catch(() => null);
+  const state = response?.ok && (await response.json().catch(() => null));
+  // The server holds each answer back, which paces a page even where the browser slows its timers.
+  if (state && !state.over) queueMicrotask(poll);
+  else setTimeout(poll, RETRY_MS);
+  if (state) {
+    over = state.over;
+    showConnection(over ? "Ended" : "Live", over ? "" : "live");
+    show(state);
+  } else if (response || !over) {
+    showTrouble(REFUSALS[response?.status] ?? UNREACHABLE);
+  }
 }
 
 poll();
