@@ -7,10 +7,13 @@ from contextlib import suppress
 
 
 class Relay:
-    """`tamper(packet)` gets each RTP packet of the video as a bytearray, and returns it or None to lose it."""
+    """`tamper(packet)` gets each RTP packet of the video as a bytearray, and returns it or None to lose it.
 
-    def __init__(self, port, tamper=lambda packet: packet):
-        self.tamper = tamper
+    `edit(line)` gets each line of RTSP's own text, in both directions, and returns what to send for it.
+    """
+
+    def __init__(self, port, tamper=lambda packet: packet, edit=lambda line: line):
+        self.tamper, self.edit = tamper, edit
         self.connections = 0
         self._target = ("127.0.0.1", port)
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -42,7 +45,7 @@ class Relay:
         with suppress(OSError, struct.error), source.makefile("rb") as reader:
             while first := reader.read(1):
                 if first != b"$":
-                    sink.sendall(first + reader.readline())
+                    sink.sendall(self.edit(first + reader.readline()))
                     continue
                 channel, size = struct.unpack(">BH", reader.read(3))
                 packet = bytearray(reader.read(size))

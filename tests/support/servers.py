@@ -1,5 +1,6 @@
 """Real servers on loopback, and cameras to publish on them."""
 
+import json
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -11,10 +12,16 @@ from rppg_engine.tools.rigs.soak.servers import Broker, MediaServer
 from support.needs import program
 
 
-def media_server(folder, **options):
-    """`with media_server(tmp_path) as server:` gives `server.url(path)`, `server.kill()` and `server.start()`."""
+def media_server(folder, settings=None, **options):
+    """`with media_server(tmp_path) as server:` gives `server.url(path)`, `server.kill()` and `server.start()`.
+
+    `settings` change MediaMTX's own configuration.
+    """
     program("mediamtx")
-    return MediaServer(folder, **options)
+    server = MediaServer(folder, **options)
+    config = server.command[1]
+    config.write_text(json.dumps(json.loads(config.read_text()) | (settings or {})))
+    return server
 
 
 def broker(folder, *settings):

@@ -133,4 +133,5 @@ def paced_by_bytes(stamps: NDArray[np.float64], times: NDArray[np.float64], size
         cause, effect = cause - cause.mean(), times - times.mean()
         return float(np.std(effect - cause * (cause @ effect) / (cause @ cause)))
 
-    return misfit(sizes) < 0.8 * misfit(np.sort(stamps))
+    # A burst that starts with its keyframe also follows the bytes, but only to within tenths of a second.
+    return misfit(sizes) < min(0.8 * misfit(np.sort(stamps)), 0.1)

@@ -3,7 +3,6 @@ import logging
 import socket
 import time
 import traceback
-from contextlib import closing, contextmanager
 from urllib.parse import quote, unquote, urlsplit
 
 import numpy as np
@@ -12,23 +11,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rppg_engine.engine import RunError, Skip
-from rppg_engine.nodes.video.source import Video
 from rppg_engine.nodes.video.urls import public_name, spellings
 from rppg_engine.tools.rigs.soak import publisher
 from rppg_engine.tools.rigs.soak.servers import Child
-from support.numbered_video import encode, number_of, picture
-from support.rtsp_relay import Relay, rtp_time, shifted
+from support.live import FPS, KEYFRAMES, LENGTH, Frames, assert_in_step, is_frame, numbered_clip, reading, until
+from support.numbered_video import number_of
+from support.rtsp_relay import Relay, shifted
 from support.servers import media_server, publishing
 
 pytestmark = pytest.mark.realtime
 
-FPS, LENGTH, KEYFRAMES = 30, 240, 10
 PASSWORDS = {"at": "p@ss#word", "percent": "100%41!", "plain": "hunter2"}
-
-
-def numbered_clip(path, b_frames=0, **settings):
-    options = {"g": str(KEYFRAMES), "sc_threshold": "0", "bf": str(b_frames), "b_strategy": "0", "crf": "10"}
-    return encode(path, (picture(number, noise=255) for number in range(LENGTH)), options=options, **settings)
 
 
 @pytest.fixture(scope="module")
@@ -40,37 +33,6 @@ def clip(tmp_path_factory):
 def server(tmp_path):
     with media_server(tmp_path, udp=True) as server:
         yield server
-
-
-@contextmanager
-def reading(url, **parameters):
-    video = Video(input=url, **parameters)
-    video.open()
-    with closing(video.read(0.25)) as captures:
-        yield captures, video.counters
-
-
-def is_frame(capture):
-    return not isinstance(capture.value, Skip)
-
-
-def until(captures, frames=0, skips=0, seconds=10):
-    """Read on to that many frames, and then that many skips."""
-    read, deadline = [], time.monotonic() + seconds
-    while frames > 0 or skips > 0:
-        assert time.monotonic() < deadline, read[-3:]
-        read.append(next(captures))
-        skips -= frames <= 0 and not is_frame(read[-1])
-        frames -= is_frame(read[-1])
-    return read
-
-
-def assert_in_step(read):
-    """Time never falls, and within an epoch each frame stands at the time at which it was taken."""
-    assert np.all(np.diff([capture.time for capture in read]) >= 0)
-    for before, after in itertools.pairwise(filter(is_frame, read)):
-        frames_between = (number_of(after.value) - number_of(before.value)) % LENGTH
-        assert after.new_epoch or after.time - before.time == pytest.approx(frames_between / FPS, abs=0.004)
 
 
 @pytest.mark.parametrize("b_frames", [0, 3])
@@ -146,17 +108,6 @@ def test_a_camera_that_keeps_talking_without_video_is_dialled_again(server, clip
             until(captures, skips=1)
             until(captures, frames=3)
         assert relay.connections == 3
-
-
-class Frames:
-    """Applies `change(packet, frame)` to RTP packets, with frames counted from the first that passes."""
-
-    def __init__(self, change):
-        self.change, self.first = change, None
-
-    def __call__(self, packet):
-        self.first = rtp_time(packet) if self.first is None else self.first
-        return self.change(packet, round((rtp_time(packet) - self.first) % 2**32 * FPS / 90_000))
 
 
 @pytest.mark.parametrize(
@@ -276,12 +227,6 @@ def test_a_password_in_the_query_is_left_out_of_the_name():
     assert public_name("rtsp://camera/live?user=me&Password=hunter2&sub=1") == (
         "rtsp://camera/live?user=me&Password=***&sub=1"
     )
-
-
-def test_an_unplugged_device_is_named_and_retried(caplog):
-    with reading("/dev/video987") as (captures, _):
-        assert next(captures).value == Skip("disconnected")
-    assert caplog.messages == ["/dev/video987: no such file or directory; retrying"]
 
 
 def test_the_demo_plays_in_real_time():

@@ -1,0 +1,49 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import support
+from rppg_engine.engine import Skip
+from support.live import reading
+from support.needs import program
+
+pytestmark = pytest.mark.realtime
+
+UNPLUG = """
+import os, pathlib, time
+from support.live import is_frame, reading, until
+
+unplugged = pathlib.Path(os.environ["UNPLUGGED"])
+with reading("/dev/video987") as (captures, counters):
+    read = until(captures, frames=3)
+    # The reader is busy, so packets are still waiting when the device goes.
+    time.sleep(0.3)
+    unplugged.touch()
+    time.sleep(0.3)
+    read += until(captures, skips=1)
+    unplugged.unlink()
+    read += until(captures, frames=3)
+print(*(each.value.planes[0][0, 0] if is_frame(each) else each.value.reason for each in read))
+"""
+
+
+def test_a_camera_that_is_unplugged_with_frames_waiting_reads_again(tmp_path):
+    folder = Path(support.__file__).parent
+    subprocess.run(
+        [program("cc"), "-shared", "-fPIC", "-o", tmp_path / "v4l2.so", folder / "v4l2_camera.c"], check=True
+    )
+    settings = {"LD_PRELOAD": tmp_path / "v4l2.so", "UNPLUGGED": tmp_path / "unplugged", "PYTHONPATH": folder.parent}
+    result = subprocess.run([sys.executable, "-c", UNPLUG], env=os.environ | settings, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    before, *_, after = (part.split() for part in result.stdout.split("disconnected"))
+    assert list(map(int, before + after)) == list(range(len(before) + 3))
+    assert "no such device; retrying" in result.stderr
+
+
+def test_a_missing_device_is_named_and_retried(caplog):
+    with reading("/dev/video987") as (captures, _):
+        assert next(captures).value == Skip("disconnected")
+    assert caplog.messages == ["/dev/video987: no such file or directory; retrying"]
