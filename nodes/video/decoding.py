@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from rppg_engine.engine import RunError, UsageError
 from rppg_engine.nodes.video.depth import Depth
 from rppg_engine.nodes.video.frame import BIDIRECTIONAL, INTRA, PREDICTED, UNCODED, Frame
+from rppg_engine.nodes.video.h265 import StrictH265
 
 Layout = Literal["yuv420p", "yuv422p", "yuv444p", "rgb24"]
 
@@ -28,10 +29,6 @@ _MATRICES: dict[int, Literal["bt601", "bt709", "bt2020"]] = {1: "bt709", 7: "bt7
 _CODINGS = {1: INTRA, 2: PREDICTED, 3: BIDIRECTIONAL, 4: PREDICTED, 5: INTRA, 6: PREDICTED, 7: BIDIRECTIONAL}
 # FFmpeg plays any text file as a video of a terminal.
 _TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}
-# These decoders hide the damage that they find unless told to fail. The others mark the picture as corrupt.
-_ERROR_DETECTION = {"hevc": "crccheck+explode", "mjpeg": "explode"}
-# Told to fail, the H.265 decoder also fails on cameras' malformed notes (prefix SEI, type 39), which hold no picture.
-_WITHOUT_NOTES = "filter_units=remove_types=39"
 
 
 @dataclass(frozen=True)
@@ -93,16 +90,14 @@ class Decoder:
         self._check_size(self._context.width, self._context.height)
         if decoding.hardware and not self._context.is_hwaccel:
             raise self._not_on_hardware()
-        self._filter = None
-        if self.codec == "hevc":
-            try:
-                self._filter = av.BitStreamFilterContext(_WITHOUT_NOTES, self.stream, self.stream)
-            except av.FFmpegError:
-                raise RunError(f"{name} is damaged in its H.265 header") from None
-        if self.codec in _ERROR_DETECTION:
-            self._context.options = {"err_detect": _ERROR_DETECTION[self.codec]}
-        self._context.thread_count = decoding.threads
-        self._context.thread_type = "AUTO"
+        self._context.thread_count, self._context.thread_type = decoding.threads, "AUTO"
+        # Most decoders mark a damaged picture as corrupt. These two hide the damage unless told to fail.
+        if self.codec == "mjpeg":
+            self._context.options = {"err_detect": "explode"}
+        try:
+            self._h265 = StrictH265(self.stream, decoding.threads) if self.codec == "hevc" else None
+        except av.FFmpegError:
+            raise RunError(f"{name} is damaged in its H.265 header") from None
         kind = container.format
         self.unstamped = av.format.Flags.no_timestamps in av.format.Flags(kind.flags) or kind.name.endswith("_pipe")
         """Whether the stamps are FFmpeg's invention, as in a bare stream."""
@@ -118,9 +113,8 @@ class Decoder:
     def decode(self, packet: "av.Packet[Any] | None") -> list[av.VideoFrame]:
         """The pictures that this packet completes, in display order. It may be emptied. None drains the decoder."""
         is_keyframe = packet is not None and packet.is_keyframe
-        packets = self._filter.filter(packet) if self._filter and packet is not None else [packet]
         try:
-            pictures = [picture for each in packets for picture in self._context.decode(each)]
+            pictures = (self._h265 or self._context).decode(packet)
         except av.FFmpegError:
             # A device that lacks the stream's profile or size says so only now, and it would look like damage.
             if self._unproven_hardware and is_keyframe:
@@ -132,6 +126,8 @@ class Decoder:
     def forget(self) -> None:
         """Drop the pictures held for reference, before going on from another keyframe."""
         self._context.flush_buffers()
+        if self._h265:
+            self._h265.forget()
 
     def stamp(self, picture: av.VideoFrame) -> float | None:
         """The picture's own timestamp in seconds."""

@@ -68,7 +68,8 @@ def clocks_of(container: InputContainer, stream: av.VideoStream, first_ticks: Se
     # Containers round to a tick or to a millisecond, whichever is longer.
     even = np.ptp(steps) <= max(1, 1e-3 / tick_seconds) and np.ptp(steps) < steps.min() / 4
     if length and stream.frames and container.format.name != "avi":
-        even, rate = even and _agree(stream.frames / length, rate), stream.frames / length
+        even = even and _agree(stream.frames / length, rate)
+        rate = rate if even else stream.frames / length
     tags = {name.lower(): text for name, text in (stream.metadata | container.metadata).items()}
     context = stream.codec_context
     # Other codecs state only the resolution of their clock, and so do these where the figure is large.

@@ -154,7 +154,7 @@ def test_frames_that_depend_on_damaged_h265_stay_out(tmp_path, fault):
         if frame % 30 == 24 and fault == "lost":
             return None
         if frame % 30 == 24 and is_first_part:
-            packet[16:56] = b"\xff" * 40
+            packet[15:55] = bytes([0x80, 1] * 20)
         return packet
 
     clip = numbered_clip(tmp_path / "a.mp4", codec="libx265", options=X265)
