@@ -3,7 +3,6 @@
 import json
 import logging
 import ssl
-import sys
 import threading
 import time
 from collections import defaultdict
@@ -22,6 +21,7 @@ from rppg_engine.nodes.records.payloads import Records
 from rppg_engine.nodes.sinks.addresses import is_loopback
 from rppg_engine.nodes.sinks.devices import Devices
 from rppg_engine.nodes.sinks.home_assistant import discovery_messages
+from rppg_engine.nodes.sinks.mqtt_network import NetworkThread
 
 log = logging.getLogger(__name__)
 
@@ -82,13 +82,10 @@ class Mqtt(Sink):
         if self.username:
             client.username_pw_set(self.username, self.password.get_secret_value() if self.password else None)
         client.will_set(self._status_topic, "offline", qos=1, retain=True)
-        client.reconnect_delay_set(1, 4)
         client.on_connect, client.on_message = self._on_connect, self._on_status
-        # paho calls this while it handles the exception.
-        client.on_connect_fail = lambda *_: self._report(str(sys.exception()))
         client.on_disconnect = lambda *_: self._report(self._problem or "the connection was lost")
         client.connect_async(self.host, self._port, _KEEPALIVE_SECONDS)
-        client.loop_start()
+        self._network = NetworkThread(client, self._report)
         threading.Thread(target=self._expire_stale, name="mqtt-expiry", daemon=True).start()
         # A file's first records come at once, and should find the connection made.
         self._answered.wait(1.0)
@@ -122,14 +119,16 @@ class Mqtt(Sink):
             self._client.publish(self._status_topic, "offline", qos=1, retain=True).wait_for_publish(
                 self._flush_seconds
             )
-        # paho's thread then ends by itself. Joining it could take as long as a silent broker likes.
-        self._client.disconnect()
+        self._network.stop()
         if lost := self.counters["shed_broker_away"]:
             log.warning("MQTT broker %s:%d was away, so %d messages were not sent", self.host, self._port, lost)
 
     def _tls_context(self) -> ssl.SSLContext:
         try:
             context = ssl.create_default_context(cafile=self.ca_file)
+            if self.ca_file:
+                # From 3.13 on, Python asks for extensions that an authority made with `openssl req -x509` lacks.
+                context.verify_flags &= ~ssl.VERIFY_X509_STRICT
             if self.cert_file:
                 context.load_cert_chain(self.cert_file, self.key_file)
         except OSError as error:

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from rppg_engine.nodes.video.files import read_frames
+from rppg_engine.nodes.video.sampling import to_rgb
 from rppg_engine.tools.inspect.doctor.grading import grade_survey
 from rppg_engine.tools.inspect.doctor.survey import survey_source
 from rppg_engine.tools.rigs.soak.cameras import render_loop
@@ -48,6 +50,15 @@ def test_each_shortcoming_is_named(settings, topic):
 def test_a_picture_without_a_face(tmp_path):
     found = grades(encode(tmp_path / "wall.mp4", [np.full((96, 128, 3), 128, np.uint8)] * 10))
     assert found["face size"].grade == "FAIL"
+
+
+@pytest.mark.parametrize(("pulse", "seconds"), [(72, 30), (None, 60)])
+def test_a_source_is_watched_for_several_windows_and_longer_if_it_reads_badly(tmp_path, pulse, seconds):
+    frames = [to_rgb(frame) for frame in read_frames(clip(pulse, seconds=5, fps=10))]
+    path = encode(tmp_path / "a.mp4", frames * 14, fps=10, options={"crf": "4", "preset": "ultrafast"})
+    survey = survey_source(str(path), None, {})
+    assert max(row["t"] for row in survey.records) == seconds
+    assert (survey.share_read() > 0.7) == bool(pulse)
 
 
 @pytest.mark.realtime

@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 
 def doctor(
     source: Annotated[str | None, typer.Argument(help="A camera or video, with a person keeping still in it.")] = None,
-    seconds: Annotated[float, typer.Option(min=1, max=600, help="How much of it to watch.")] = 15,
+    seconds: Annotated[
+        float | None,
+        typer.Option(min=1, max=600, help="How much of it to watch. Default: 30 s, or 60 s if it reads badly."),
+    ] = None,
     settings: SetOption = None,
 ) -> None:
     """Check the install, and whether a source's frame rate, bit rate, light and face size can carry a pulse."""

@@ -1,7 +1,10 @@
 import json
+import os
+import resource
+import ssl
 import subprocess
 import time
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from urllib.parse import unquote
 
 import pytest
@@ -136,6 +139,44 @@ def test_tls_and_credentials(tmp_path, caplog):
                 wait_for(lambda cause=cause: cause in caplog.text)
                 assert not node._client.is_connected()
     assert "hunter2" not in caplog.text
+
+
+def test_a_home_made_authority_is_trusted_under_the_strict_defaults_of_python_3_13(tmp_path, monkeypatch):
+    def strict_context(**options):
+        context = default_context(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    default_context = ssl.create_default_context
+    monkeypatch.setattr(ssl, "create_default_context", strict_context)
+    (tmp_path / "names").write_text("subjectAltName=IP:127.0.0.1")
+    for step in (
+        "req -x509 -newkey ed25519 -nodes -subj /CN=authority -out ca.pem -keyout ca.key",
+        "req -newkey ed25519 -nodes -subj /CN=broker -out broker.csr -keyout broker.key",
+        "x509 -req -in broker.csr -CA ca.pem -CAkey ca.key -CAcreateserial -extfile names -out broker.pem",
+    ):
+        subprocess.run([program("openssl"), *step.split()], cwd=tmp_path, check=True)
+    settings = [
+        f"certfile {tmp_path}/broker.pem",
+        f"keyfile {tmp_path}/broker.key",
+        "allow_anonymous true",
+        "user root",
+    ]
+    with broker(tmp_path, settings) as server, opened(server.port, ca_file=tmp_path / "ca.pem") as node:
+        wait_for(node._client.is_connected)
+
+
+def test_it_works_with_more_than_1024_files_open(server):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
+    with listening(server.port) as newest, ExitStack() as files:
+        for _ in range(1024):
+            files.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+        with opened(server.port) as node:
+            wait_for(node._client.is_connected)
+            assert node._client.socket().fileno() > 1024
+            send(node)
+            wait_for(lambda: "rppg/door/state" in newest)
 
 
 def test_a_missing_certificate_is_named(tmp_path):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from rppg_engine.tools.inspect.doctor import Finding, Grade
-from rppg_engine.tools.inspect.doctor.survey import Survey
+from rppg_engine.tools.inspect.doctor.survey import GOOD_SHARE, Survey
 from rppg_engine.tools.running.advice import explain
 
 # Each pair is the least that is usable, and the least that is good.
@@ -14,7 +14,7 @@ FPS = (8, 15)
 BITS_PER_PIXEL = (0.02, 0.1)
 FACE_PIXELS = (24, 80)
 SKIN_GREEN = (15, 50)
-READINGS_SHARE = (0.01, 0.7)
+READINGS_SHARE = (0.01, GOOD_SHARE)
 MOST_CLIPPED = 0.1
 
 
@@ -69,12 +69,12 @@ def _light(survey: Survey) -> Finding:
 
 
 def _pulse(survey: Survey) -> Finding:
-    windows = [row for row in survey.records if row["status"] != "warming_up"]
+    windows = survey.windows()
     seconds = {row["t"] for row in windows}
     if not seconds:
         return Finding("pulse", "FAIL", "no face stayed for a whole window", "Watch for longer, with --seconds.")
     readings = [row for row in windows if row["status"] == "ok"]
-    share = len({row["t"] for row in readings}) / len(seconds)
+    share = survey.share_read()
     figure = f"a reading in {share:.0%} of {len(seconds)} windows"
     if readings:
         figure += f", median {np.median([row['hr_bpm'] for row in readings]):.0f} bpm"

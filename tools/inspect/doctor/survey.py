@@ -16,8 +16,12 @@ from rppg_engine.nodes.video.files import VideoFile
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.tools import api
 
-# How long a camera may take to answer and send its first keyframe.
-CONNECTING_SECONDS = 10.0
+# A camera may take `connect_timeout` to answer, and many send a keyframe only every ten seconds.
+CONNECTING_SECONDS = 30.0
+# Windows a second apart share nearly all of their frames, so it takes several window lengths to judge a camera. One
+# that reads well after the first figure is not watched up to the second.
+LEAST_SECONDS, MOST_SECONDS = 30.0, 60.0
+GOOD_SHARE = 0.7
 
 
 @dataclass
@@ -34,6 +38,15 @@ class Survey:
     records: list[dict[str, Any]] = field(default_factory=list)
     counters: Counter[str] = field(default_factory=Counter)
     bits_per_second: float | None = None
+
+    def windows(self) -> list[dict[str, Any]]:
+        """The records for which a window was full."""
+        return [row for row in self.records if row["status"] != "warming_up"]
+
+    def share_read(self) -> float:
+        """Of the windows, those with a reading of any face."""
+        windows = self.windows()
+        return len({row["t"] for row in windows if row["status"] == "ok"}) / max(1, len({row["t"] for row in windows}))
 
     def look(self, time: float, frame: Frame, faces: Keyed[Face], skins: Keyed[Skin]) -> None:
         self.times.append(time)
@@ -53,14 +66,16 @@ class _Surveyor(Node):
         self.look(tick.time, frame, faces, Keyed() if isinstance(skins, Skip) else skins)
 
 
-def survey_source(source: str, seconds: float, settings: Mapping[str, str]) -> Survey:
-    """Read `seconds` of video, or as much as there is."""
+def survey_source(source: str, seconds: float | None, settings: Mapping[str, str]) -> Survey:
+    """Read `seconds` of video, or as much as there is. With None, read as long as it takes to judge."""
     survey = Survey()
 
     def take_records(message: Message) -> None:
-        if survey.times:
+        # A file is read on for a while after the stop.
+        if survey.times and not run.stopped:
             survey.records += message.body.rows
-        if message.tick.time >= (survey.times[0] + seconds if survey.times else CONNECTING_SECONDS):
+        enough = seconds or (LEAST_SECONDS if survey.share_read() >= GOOD_SHARE else MOST_SECONDS)
+        if message.tick.time >= (survey.times[0] + enough if survey.times else CONNECTING_SECONDS):
             run.stop()
 
     graph = api.load("heart_rate", settings).upstream_of(["record"])
