@@ -25,15 +25,16 @@ from rppg_engine.training.datasets.bidmc import Stay, stays
 
 _HZ = 30.0
 _LENGTHS = (12, 20, 30, 30, 45, 60, 60)
-_EXAMPLES = 5000
-_HIDDEN = 10
-_RIDGE = 1e-3
+_EXAMPLES = 7000
+_HIDDEN = 12
+_RIDGE = 7e-4
 
 
 def example(stay: Stay, seconds: int, random: np.random.Generator) -> tuple[NDArray[np.float32], Beats, float | None]:
     """Body traces, beats, and the breaths a minute that they hold, if any."""
     times = np.arange(round(seconds * _HZ)) / _HZ
-    in_pulse, in_body = random.random() < 0.6, random.random() < 0.55
+    in_pulse, in_body = random.random() < 0.4, random.random() < 0.5
+    modulated = not in_pulse and random.random() < 0.45
     usual = stay.breathing_rate(0, stay.seconds) or 15.0
     speed = random.uniform(0.65, 1.3) if in_pulse else np.exp(random.uniform(*np.log([5, 44]))) / usual
     speed = min(speed, 6.0)
@@ -41,9 +42,9 @@ def example(stay: Stay, seconds: int, random: np.random.Generator) -> tuple[NDAr
     played = start + speed * times
 
     bpm = speed * stay.bpm if in_pulse else random.uniform(50, 120)
-    pulse = stay.pulse(played) if in_pulse else Rhythm(bpm)(times + 0.02 * _sway(times, random))
+    pulse = stay.pulse(played) if in_pulse else _healthy_pulse(bpm, stay.breath(played) * modulated, random)
     pulse = pulse / pulse.std() + _between(random, 0.03, 0.6) * random.standard_normal(times.size)
-    beats = find_beats(pulse, _HZ, bpm) if in_pulse or random.random() < 0.7 else NO_BEATS
+    beats = find_beats(pulse, _HZ, bpm) if in_pulse or modulated or random.random() < 0.5 else NO_BEATS
     redness = 1e-3 * (pulse + _between(random, 0.03, 1.5) * _sway(times, random)) * (beats is not NO_BEATS)
 
     chest = stay.breath(played) * in_body * _between(random, 0.001, 0.015)
@@ -54,7 +55,18 @@ def example(stay: Stay, seconds: int, random: np.random.Generator) -> tuple[NDAr
     rgb = np.exp(np.outer([1, 0, 0], redness))[None]
     window = Window(rgb, np.ones((1, times.size)), np.outer([0, -1], rises[3]), None, _HZ, _HZ, shoulders=rises[:3])
     truth = stay.breathing_rate(played[0], played[-1])
-    return body_traces(window), beats, speed * truth if truth and (in_pulse or in_body) else None
+    return body_traces(window), beats, speed * truth if truth and (in_pulse or modulated or in_body) else None
+
+
+def _healthy_pulse(bpm: float, breath: Doubles, random: np.random.Generator) -> Doubles:
+    """The ill of BIDMC have next to no sinus arrhythmia, so this pulse's time, height and level follow `breath`."""
+    times = np.arange(breath.size) / _HZ
+    depths = [_between(random, *each) * (random.random() < 0.75) for each in ((0.005, 0.06), (0.02, 0.2), (0.04, 0.5))]
+    delay, height, level = (depth * np.roll(breath, random.integers(30)) for depth in depths)
+    slow = _between(random, 0.005, 0.05) * (
+        _sway(times, random) + np.sin(2 * np.pi * random.uniform(0.07, 0.12) * times)
+    )
+    return np.asarray(Rhythm(bpm)(times + delay + slow) * (1 + height) + level)
 
 
 def _between(random: np.random.Generator, low: float, high: float) -> float:

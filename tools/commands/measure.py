@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from rppg_engine.tools.commands.options import SetOption, parse_settings
+from rppg_engine.tools.commands.options import EndOption, SetOption, StartOption, parse_settings
 
 
 def measure(
@@ -16,8 +16,8 @@ def measure(
         list[str] | None,
         typer.Argument(
             metavar="SOURCE...",
-            help="Videos, patterns of videos, folders of frames, URLs or camera devices. With none, the simulated "
-            "camera plays.",
+            help="Videos, patterns of videos, folders of frames, URLs, camera devices, or - for stdin. With none, "
+            "the simulated camera plays.",
         ),
     ] = None,
     seconds: Annotated[
@@ -34,9 +34,14 @@ def measure(
         ),
     ] = None,
     settings: SetOption = None,
+    start: StartOption = None,
+    end: EndOption = None,
     waveform: Annotated[
         bool, typer.Option("--waveform", help="Add the whole pulse as one series, with null in its gaps.")
     ] = False,
+    pulse: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Write that series as a table, with its beats marked.")
+    ] = None,
     graph: Annotated[str, typer.Option("--graph", metavar="GRAPH", help="The graph that reads them.")] = "bp_live",
     suffix: Annotated[
         str | None, typer.Option("--format", metavar="EXTENSION", help="Of the files in an output folder, such as csv.")
@@ -50,15 +55,17 @@ def measure(
 
     logs.configure_logging()
     logs.divert_prints()
-    job = MeasuringJob(graph, parse_settings(settings), seconds=seconds, whole_waveform=waveform)
+    job = MeasuringJob(graph, parse_settings(settings), False, start, end, seconds, waveform)
     if output is not None and (output.endswith("/") or os.path.isdir(output)):  # noqa: PTH112
         from rppg_engine.tools.running.batch.files import run_files
 
+        if pulse:
+            raise UsageError("--pulse writes one file, and -o names a folder; --waveform puts the pulse in each result")
         return run_files(job, sources or [], Path(output), suffix, None)
     if suffix:
         raise UsageError("--format is for an output folder; a file's extension picks its format")
     with ExitStack() as stack:
-        measuring = MeasuringRun(job.load(output), jobs.expand_inputs(sources or []), silent=False)
+        measuring = MeasuringRun(job.load(output), jobs.expand_inputs(sources or []), silent=False, pulse=pulse)
         if os.isatty(1):
             from rppg_engine.tools.measuring.display import print_results
 

@@ -1,7 +1,7 @@
 """All the windows of one face, and the one result that they give."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,7 @@ from rppg_engine.nodes.signal.stitching import Stitcher
 Result = dict[str, Any]
 """JSON values; docs/measure.md lists them."""
 
+WAVEFORM_FIELDS = ("pulse", "pulse_hz", "pulse_start")
 _PRESSURE, _PLACE = list(blank("pressure")), list(blank("place"))
 
 
@@ -98,6 +99,7 @@ class History:
             "beat_times": beats.times.round(3).tolist(),
             "beat_confidence": beats.confidence.round(2).tolist(),
         }
+        result = {name: list(value) if isinstance(value, tuple) else value for name, value in result.items()}
         return result | (_waveform_fields(series.waveform) if waveform else {})
 
     def _pooled(self, limits: Limits) -> list[tuple[float | None, float, str]]:
@@ -125,7 +127,18 @@ def _rounded(value: Any, digits: int) -> float | None:
 def _waveform_fields(waveform: Stitcher) -> Result:
     samples = waveform.series().astype(float)
     if not samples.size:
-        return dict.fromkeys(("pulse", "pulse_hz", "pulse_start"))
+        return dict.fromkeys(WAVEFORM_FIELDS)
     scaled = (samples / (np.nanstd(samples) or 1.0)).round(3)
     pulse = np.where(np.isnan(scaled), np.array(None), scaled).tolist()
     return {"pulse": pulse, "pulse_hz": waveform.rate_hz, "pulse_start": round(waveform.start, 4)}
+
+
+def pulse_rows(result: Result) -> Iterator[dict[str, Any]]:
+    """One row for each sample of a result's waveform. The one nearest to a beat has its time and confidence."""
+    pulse, rate_hz, start = (result[name] for name in WAVEFORM_FIELDS)
+    beats = zip(result["beat_times"], result["beat_confidence"], strict=True)
+    marks = {round((time - start) * rate_hz): (time, confidence) for time, confidence in beats}
+    for index, value in enumerate(pulse or ()):
+        time, confidence = marks.get(index, (None, None))
+        place = {"source": result["source"], "face": result["face"], "t": round(start + index / rate_hz, 4)}
+        yield place | {"ppg": value, "beat_time": time, "beat_confidence": confidence}

@@ -1,9 +1,11 @@
 """Turning a graph that gives records into one that gives a result for each source and face."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from rppg_engine.engine import Keyed, Skip, Tick, UsageError
+from rppg_engine.engine.files.output import writing
 from rppg_engine.engine.graph.parameters import fresh
 from rppg_engine.engine.graph.wiring import Graph
 from rppg_engine.engine.runtime.run import Run
@@ -11,8 +13,9 @@ from rppg_engine.nodes.breathing.payloads import Breathing
 from rppg_engine.nodes.pulse.payloads import HeartRate
 from rppg_engine.nodes.records.builder import RecordBuilder
 from rppg_engine.nodes.records.payloads import Records
+from rppg_engine.nodes.sinks.record_file import RecordFile
 from rppg_engine.nodes.sinks.writer import RecordWriter
-from rppg_engine.tools.measuring.history import Limits
+from rppg_engine.tools.measuring.history import WAVEFORM_FIELDS, Limits, pulse_rows
 from rppg_engine.tools.measuring.measurement import Measurement
 
 NAME = "output"
@@ -26,9 +29,24 @@ class ResultWriter(RecordWriter):
     rate_quality: float = Limits.rate_quality
     noise_ms: float = Limits.noise_ms
     breathing_quality: float = Limits.breathing_quality
+    pulse: Path | None = None
+    """A table of its own for the waveforms."""
     silent: bool = False
     observer: Callable[[Measurement], None] | None = None
     """Called at each window, and when a source's results are settled."""
+
+    def writes(self) -> Iterable[Path]:
+        return [*super().writes(), *filter(None, [self.pulse])]
+
+    def open(self) -> None:
+        self._pulse_file = RecordFile(self.pulse) if self.pulse else None
+        super().open()
+
+    def close(self) -> None:
+        super().close()
+        if self._pulse_file:
+            with writing(self.pulse):
+                self._pulse_file.close()
 
     def reset(self) -> None:
         self._measurements: dict[str, Measurement] = {}
@@ -54,7 +72,8 @@ class ResultWriter(RecordWriter):
 
     def _begin(self, tick: Tick) -> Measurement:
         limits = Limits(self.rate_quality, self.noise_ms, self.breathing_quality)
-        measurement = self._measurements[tick.source] = Measurement(tick, self.seconds, limits, self.waveform)
+        measurement = Measurement(tick, self.seconds, limits, self.waveform or self.pulse is not None)
+        self._measurements[tick.source] = measurement
         if not tick.live:
             # Files come one after another, so the start of one is the end of the last.
             if self._file_before:
@@ -65,6 +84,12 @@ class ResultWriter(RecordWriter):
     def _settle(self, measurement: Measurement) -> None:
         if not measurement.is_over:
             results, measurement.records = measurement.end(), ()
+            if self._pulse_file:
+                with writing(self.pulse):
+                    for row in (row for result in results for row in pulse_rows(result)):
+                        self._pulse_file.write(row)
+                if not self.waveform:
+                    results = [{name: each[name] for name in each if name not in WAVEFORM_FIELDS} for each in results]
             if not self.silent:
                 super().process(Tick(measurement.tick.source), Records(tuple(results)))
             if self.observer:
@@ -103,13 +128,16 @@ class MeasuringRun:
         inputs: Sequence[str] | Mapping[str, str],
         observer: Callable[[Measurement], None] | None = None,
         silent: bool = True,
+        pulse: Path | None = None,
     ) -> None:
+        if pulse and pulse.suffix.lower() != ".csv":
+            raise UsageError(f"--pulse {pulse}: name a .csv file")
         self.measurements: dict[str, Measurement] = {}
         self.has_enough = False
         """Whether it was this object that stopped the run."""
         self.observer = observer
         step = graph.steps[NAME]
-        writer = fresh(step.node, observer=self._observe, silent=silent)
+        writer = fresh(step.node, observer=self._observe, silent=silent, pulse=pulse)
         self.run = Run(graph.copy().add(NAME, writer, None, **step.inputs), inputs)
 
     def results(self) -> list[dict[str, Any]]:

@@ -5,7 +5,6 @@ from rppg_engine.nodes.breathing.rate import read_breathing
 from rppg_engine.nodes.pulse.beats import NO_BEATS, Beats
 from rppg_engine.training import breathing as training
 from rppg_engine.training.datasets.bidmc import stays
-from support.needs import real_data
 
 
 def wave(per_minute, seconds=60):
@@ -52,11 +51,17 @@ def test_the_blood_pressures_own_slow_rhythm_is_not_taken_for_breathing():
 def test_without_a_pulse_only_shoulders_that_move_against_the_head_count():
     assert read_breathing(body(wave(15)), NO_BEATS).per_minute == pytest.approx(15, abs=0.5)
     swaying_photo, photo_under_a_lamp = body(wave(15), 0.004, 0.004), body(wave(15), 0, 0, 0.01)
-    assert read_breathing(swaying_photo, NO_BEATS) == read_breathing(photo_under_a_lamp, NO_BEATS) == ("no_breaths_seen", None)
+    assert (
+        read_breathing(swaying_photo, NO_BEATS)
+        == read_breathing(photo_under_a_lamp, NO_BEATS)
+        == ("no_breaths_seen", None)
+    )
 
 
 def test_drift_and_stillness_give_no_rate():
-    assert {read_breathing(5 * body(0 * wave(1, 30), seed=seed), beats(0, 30)).per_minute for seed in range(40)} == {None}
+    assert {read_breathing(5 * body(0 * wave(1, 30), seed=seed), beats(0, 30)).per_minute for seed in range(40)} == {
+        None
+    }
     assert read_breathing(np.zeros((5, 300), np.float32), NO_BEATS).per_minute is None
 
 
@@ -70,8 +75,8 @@ def test_fewer_than_three_breaths_are_too_short():
     assert read_breathing(body(wave(9, 12)), beats(0, 12)).status == "too_short"
 
 
-def test_on_held_out_people_under_sway_and_noise_it_is_right_or_silent():
-    cases = list(training.examples(stays(real_data("bidmc"), "held-out"), 200))
+def test_on_held_out_people_under_sway_and_noise_it_is_right_or_silent(data):
+    cases = list(training.examples(stays(data / "bidmc", "held-out"), 200))
     rates = [(read_breathing(traces, found, 0.3).per_minute, truth) for traces, found, truth in cases]
     right = [truth is not None and abs(rate - truth) <= 2 for rate, truth in rates if rate is not None]
     assert len(right) > 40

@@ -9,7 +9,7 @@ TIMES = np.arange(90) / 10
 CLOTH = cv2.GaussianBlur(np.random.default_rng(0).uniform(-900, 1150, (240, 240)).astype(np.float32), (0, 0), 6)
 
 
-def followed(rises, gains=np.ones_like(TIMES), quarter_turns=0, y=70):
+def followed(rises, gains=1 + 0 * TIMES, quarter_turns=0, y=70):
     shoulders, heights = Shoulders(), []
     for time, rise, gain in zip(TIMES, rises, gains, strict=True):
         moved = cv2.warpAffine(CLOTH, np.float32([[1, 0, 0], [0, 1, -rise]]), (240, 240), borderMode=cv2.BORDER_REFLECT)

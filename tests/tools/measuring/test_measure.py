@@ -17,7 +17,6 @@ from rppg_engine.tools.measuring.measurement import Measurement
 from support.beats import pulse_of, rmssd_ms
 from support.clips import clip
 from support.command import COMMAND, parse_records, rppg_engine
-from support.needs import real_data
 from support.traces import frame_times, readings, skin, wave
 
 BEATS = np.cumsum(0.85 + 0.05 * np.sin(1.3 * np.arange(45))) - 2
@@ -38,7 +37,7 @@ def results(*arguments, status=0):
 
 def test_a_video_gives_one_result_with_all_vital_signs_and_each_beat_once(breathing_person):
     (result,) = results(breathing_person, "--waveform")
-    truth = BEATS[(BEATS > result["beat_times"][0] - 0.4) & (BEATS < result["beat_times"][-1])]
+    truth = BEATS[(result["beat_times"][0] - 0.4 < BEATS) & (result["beat_times"][-1] > BEATS)]
     assert [result[name] for name in ("face", "status", "coverage", "good_seconds")] == [0, "ok", 1, 31]
     assert result["hr_bpm"] == pytest.approx(60 / 0.85, abs=1)
     assert result["rmssd_ms"] == pytest.approx(rmssd_ms(truth), rel=0.1)
@@ -48,6 +47,14 @@ def test_a_video_gives_one_result_with_all_vital_signs_and_each_beat_once(breath
     assert len(result["pulse"]) == 31 * result["pulse_hz"]
     times = result["pulse_start"] + np.arange(len(result["pulse"])) / result["pulse_hz"]
     assert np.interp(result["beat_times"], times, result["pulse"]).min() > 0.8
+
+
+def test_the_pulse_can_be_written_as_a_table_with_its_beats(tmp_path):
+    (result,) = results(clip(72), "--pulse", tmp_path / "pulse.csv")
+    rows = list(csv.DictReader((tmp_path / "pulse.csv").read_text().splitlines()))
+    assert (len(rows), "pulse" in result) == (360, False)
+    assert [float(row["beat_time"]) for row in rows if row["beat_time"]] == result["beat_times"]
+    assert min(float(row["ppg"]) for row in rows if row["beat_time"]) > 0.8
 
 
 def test_the_records_of_each_second_have_them_too(breathing_person):
@@ -106,8 +113,8 @@ def test_bad_options_are_named(options, cause):
         api.measure("face.mp4", **options)
 
 
-def test_the_real_reference_is_read_within_one_and_a_half_beats():
-    (result,) = api.measure(real_data("footage/reference-still.mp4"))
+def test_the_real_reference_is_read_within_one_and_a_half_beats(data):
+    (result,) = api.measure(data / "footage/reference-still.mp4")
     assert result["hr_bpm"] == pytest.approx(75.8, abs=1.5)
 
 
@@ -140,4 +147,6 @@ def test_a_camera_is_measured_for_30_good_seconds_and_not_waited_for_for_ever():
     for rates, status in ((Keyed(), "no_face"), (Skip("disconnected"), "disconnected")):
         empty = measurement_of(dict.fromkeys(range(1, 500), rates), max_latency=1)
         assert empty.tick.time == 90
-        assert [(each["face"], each["status"], each["hrv_status"]) for each in empty.results()] == [(None, status, status)]
+        assert [(each["face"], each["status"], each["hrv_status"]) for each in empty.results()] == [
+            (None, status, status)
+        ]
