@@ -24,7 +24,10 @@ _TAPER = np.cos(np.pi * _PLACES / 2) ** 2
 _STEADINESS = 4.0
 _SHORTEST, _LONGEST = 0.45, 2.4  # periods between beats
 _FEWEST = 8
-_HEAVY_TAILS = 1.6  # noise now and then makes another peak win; fitted on the tuning people's intervals
+# Makes the estimated noise match known noise, white to red, from 55 to 100 bpm. It is about the reach at 85 bpm: a
+# longer reach takes in more of the noise, without more harm to the time.
+_NOISE_SECONDS = 0.33
+_HEAVY_TAILS = 2.0  # noise now and then makes another peak win; fitted on the tuning people's intervals
 
 
 class Beats(NamedTuple):
@@ -81,7 +84,7 @@ def find_beats(waveform: NDArray[Any], rate_hz: float, bpm: float | Doubles) -> 
 
     intervals = np.where(np.diff(gaps_before[peaks]) == 0, np.diff(times), np.nan)
     misfits = (upstrokes - fits @ basis) / usual[:, None]
-    noise = reach * _timing_noise(fits[:, 0] / usual, misfits, basis, intervals / periods[peaks[1:]] - 1)
+    noise = _NOISE_SECONDS * _timing_noise(fits[:, 0] / usual, misfits, basis, intervals / periods[peaks[1:]] - 1)
     heights = fits[:, 0] / (_running_mean(np.abs(fits[:, 0]), 10) + 1e-30)
     return Beats(times + reach * _top(np.cumsum(shape)), noise, intervals, heights)
 
@@ -119,7 +122,7 @@ def _steadiest(times: Doubles, strengths: Doubles, periods: Doubles) -> list[int
 
 
 def _timing_noise(heights: Doubles, misfits: Doubles, basis: Doubles, stretches: Doubles) -> Doubles:
-    """The deviation of each beat's time, in reaches, from what else noise did to the beat.
+    """The deviation of each beat's time, in `_NOISE_SECONDS`, from what else noise did to the beat.
 
     Noise moves a beat about as much as it changes its height or its shape, whatever the heart's own variability.
     What the intervals either side explain of those is the heart's doing, and is left out.

@@ -45,8 +45,8 @@ def test_what_noise_adds_is_taken_out():
         raw.append(rmssd_ms(found.times))
         given.append(spread_of(found, 60, harmless_ms=20).rmssd_ms)
     truth = rmssd_ms(inside(beats, found))
-    assert np.mean(raw) > 1.3 * truth
-    assert np.mean(given) == pytest.approx(truth, rel=0.12)
+    assert np.mean(raw) > truth + 4
+    assert np.mean(given) == pytest.approx(truth, abs=2.5)
 
 
 def test_at_any_noise_a_figure_is_right_or_withheld():
