@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from rppg_engine.engine import UsageError
 from rppg_engine.nodes.records.statuses import Status
+from rppg_engine.nodes.signal.stitching import Stitcher
 from rppg_engine.tools.inspect.report.reading import VITALS, Drawn
 
 MAX_PULSE_SAMPLES = 20_000_000
@@ -54,20 +55,18 @@ class Series:
         return None if np.isnan(clock).any() else times + np.interp(times, t, clock - t)
 
     def waveform(self) -> tuple[Floats, Floats] | None:
-        """Times and the pulse: the `ok` windows added up under Hann tapers, NaN where there was none."""
+        """Times and the pulse: the `ok` windows cross-faded, NaN where there was none."""
         if not (rate_hz := self.pulse_hz):
             return None
         first = min(round(end * rate_hz) - len(pulse) for end, pulse in self.windows)
         length = round(self.windows[-1][0] * rate_hz) - first
         if length > MAX_PULSE_SAMPLES:
             raise UsageError(f"a waveform of {length} samples is over the limit of {MAX_PULSE_SAMPLES}; split the file")
-        total, weight = np.zeros((2, length))
+        stitcher = Stitcher()
         for end, pulse in self.windows:
-            span = slice(round(end * rate_hz) - first - len(pulse), round(end * rate_hz) - first)
-            taper = np.hanning(len(pulse) + 2)[1:-1]
-            total[span] += taper * pulse
-            weight[span] += taper
-        return (first + np.arange(length)) / rate_hz, total / np.where(weight > 0, weight, np.nan)
+            stitcher.add(end, pulse, rate_hz)
+        samples = stitcher.series().astype(np.float64)
+        return stitcher.start + np.arange(samples.size) / rate_hz, samples
 
 
 @dataclass
