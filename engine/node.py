@@ -140,6 +140,10 @@ class Sink(Node):
     It takes keyed inputs whole.
     """
 
+    def sampling_period(self) -> float:
+        """If above 0, only one tick in this many seconds of media time is sent to it."""
+        return 0.0
+
 
 class Capture(NamedTuple):
     """One item from a source."""

@@ -100,6 +100,7 @@ def plan_edges(graph: Graph, source: Source, spread: bool) -> tuple[Edge, ...]:
                     to_sink=to_sink,
                     same_process=same_process,
                     same_thread=same_process and not to_sink and (one_thread or producer is not graph.source),
+                    sampling_period=consumer.node.sampling_period() if isinstance(consumer.node, Sink) else 0.0,
                 )
             )
     return tuple(edges)

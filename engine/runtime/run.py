@@ -51,6 +51,10 @@ class RunStatistics:
 
 class _Watcher(Sink):
     callback: Callable[[Message], None]
+    every: float
+
+    def sampling_period(self) -> float:
+        return self.every
 
     def process(self, tick: Tick, value: Payload | Skip) -> None:
         self.callback(Message(tick, value))
@@ -89,9 +93,9 @@ class Run:
         self.on_pass: Callable[[bool], None] = lambda _running: None
         """Called on each pass of the supervisor, with whether the graph is up. For a service manager's watchdog."""
 
-    def watch(self, node: str, callback: Callable[[Message], None]) -> None:
-        """Before the run starts: have a thread of this process call `callback` with each message of `node`."""
-        self.graph.add(f"watch-{len(self.graph.steps)}", _Watcher(callback=callback), value=node)
+    def watch(self, node: str, callback: Callable[[Message], None], every: float = 0.0) -> None:
+        """Before the run starts: have a thread call `callback` with each message of `node`, or one `every` seconds."""
+        self.graph.add(f"watch-{len(self.graph.steps)}", _Watcher(callback=callback, every=every), value=node)
         self.graph.check()
 
     def stop(self) -> None:

@@ -78,6 +78,8 @@ class Task:
             for queue, _ in self.queues:
                 queue.append(received)
         for outlet in self.outlets:
+            if not outlet.wants(message):
+                continue
             if outlet.lossy and not isinstance(message.body, End) and not outlet.has_room():
                 self.counters[f"shed_sink_{outlet.edge.consumer}"] += 1
             else:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import zmq
 
-from rppg_engine.engine.message import Message, Payload
+from rppg_engine.engine.message import End, Message, Payload
 from rppg_engine.engine.transport import codec
 
 Socket: TypeAlias = zmq.Socket[bytes]
@@ -45,6 +45,7 @@ class Edge(Payload):
     to_sink: bool
     same_process: bool
     same_thread: bool
+    sampling_period: float = 0.0
 
 
 class Inlet:
@@ -112,11 +113,19 @@ class Outlet:
         self._unsent: list[list[Any]] = []
         self._unsent_bytes = 0
         self._credits = edge.credits
+        self._sampled: float | None = None
         self.socket = _socket(zmq.DEALER)
         self.socket.routing_id = lane
         self.socket.reconnect_ivl = 10
         self.socket.probe_router = int(self.lossy and not edge.same_process)
         self.socket.connect(address)
+
+    def wants(self, message: Message) -> bool:
+        """Whether its consumer takes this tick. Ask once for each."""
+        if not self.edge.sampling_period or isinstance(message.body, End):
+            return True
+        before, self._sampled = self._sampled, message.tick.time // self.edge.sampling_period
+        return before != self._sampled
 
     def has_room(self) -> bool:
         if self._due and not self.flush():

@@ -141,3 +141,10 @@ def test_two_inputs_of_one_name_and_too_many_cameras_are_refused():
         Run(chain(Count(), Scale()), ["a", "a"])
     with pytest.raises(UsageError, match="1025 live sources are over the limit of 1024"):
         Run(chain(Count(paced=True), Scale()), [str(n) for n in range(1025)])
+
+
+def test_a_watcher_may_take_only_a_sample_of_the_ticks():
+    run, seen = Run(chain(Count(items=12, rate=4), Scale(factor=1))), []
+    run.watch("n1", lambda message: seen.append(message.body.value), every=1.0)
+    run.execute()
+    assert seen == [0, 4, 8]

@@ -20,6 +20,8 @@ from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.sampling import crop, to_bytes
 
 LONGEST_SIDE = 480
+# Each frame is copied here from its worker, at a quarter of the cost of decoding it.
+_SECONDS_BETWEEN_PICTURES = 0.2
 
 
 class Preview:
@@ -34,7 +36,7 @@ class Preview:
         ]
         for kind in (Frame, Face, Skin):
             for name in [name for name, port in outputs.items() if port and port.payload is kind][:1]:
-                run.watch(name, partial(self._keep, kind))
+                run.watch(name, partial(self._keep, kind), every=_SECONDS_BETWEEN_PICTURES)
 
     def jpeg(self, source: str) -> bytes | None:
         """None while the source has no picture, or no time to spare."""
