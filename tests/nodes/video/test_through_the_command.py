@@ -9,9 +9,12 @@ import numpy as np
 import pytest
 
 from rppg_engine.nodes.simulation.renderer import Renderer
+from rppg_engine.tools.rigs.soak.cameras import render_loop
 from support.clips import scene
 from support.command import COMMAND, parse_records, rppg_engine, run_records
+from support.live import Frames
 from support.numbered_video import encode
+from support.rtsp_relay import Relay, shifted
 from support.servers import media_server, publishing
 
 SHORT = ("--set", "window.seconds=5")
@@ -79,6 +82,42 @@ def test_a_wrong_password_ends_the_run_with_one_line(tmp_path):
         result = rppg_engine("run", "heart_rate", "-i", server.url().replace("//", "//me:wr@ng#@"), timeout=30)
     assert (result.returncode, result.stderr) == (2, f"error: {server.url()}: the user name or password was refused\n")
     assert [row["status"] for row in parse_records(result.stdout)] == ["password_refused"]
+
+
+@pytest.mark.realtime
+def test_a_refused_password_beside_a_working_camera_leaves_the_run_restartable(tmp_path):
+    with media_server(tmp_path, readers={"me": "right"}) as server:
+        inputs = [f"-i{server.url(password).replace('//', f'//me:{password}@')}" for password in ("right", "wrong")]
+        result = rppg_engine("run", "heart_rate", *inputs, "--end", "2", timeout=60)
+    assert result.returncode == 1
+    assert {row["status"] for row in parse_records(result.stdout)} == {"disconnected", "password_refused"}
+
+
+@pytest.mark.realtime
+def test_cameras_that_stamp_25_or_34_for_30_read_their_true_rate(tmp_path):
+    def stamping(fps):
+        return Frames(lambda packet, frame: shifted(packet, frame / fps - frame / 30))
+
+    loop = render_loop(tmp_path / "loop.mp4", 72, (256, 192))
+    with (
+        media_server(tmp_path) as server,
+        publishing(loop, server.url()),
+        Relay(server.port, stamping(25)) as slow,
+        Relay(server.port, stamping(34)) as fast,
+    ):
+        result = rppg_engine("run", "heart_rate", "-i", slow.url, "-i", fast.url, "--end", "18", timeout=90)
+    assert (result.returncode, result.stderr.count("going by their arrival")) == (0, 2), result.stderr
+    for relay in (slow, fast):
+        read = list(rates(row for row in parse_records(result.stdout) if row["source"] == relay.url).values())
+        assert read
+        assert read == pytest.approx([72] * len(read), abs=1.5)
+
+
+def test_a_part_of_a_video_on_stdin(tmp_path, faces):
+    with encode(tmp_path / "a.mp4", faces, options=FINE).open("rb") as video:
+        records = run_records("heart_rate", *SHORT, "-i", "-", "--start", "0:01", "--end", "6", stdin=video)
+    assert [(row["source"], row["t"]) for row in records] == [("stdin", t) for t in range(2, 7)]
+    assert rates(records)[6] == pytest.approx(78, abs=1)
 
 
 @pytest.mark.realtime
