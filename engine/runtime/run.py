@@ -10,6 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from rppg_engine.engine.context import Clock, usable_cores
+from rppg_engine.engine.errors import RunError
 from rppg_engine.engine.files.recording import replaying, with_origins
 from rppg_engine.engine.graph.wiring import Graph
 from rppg_engine.engine.message import Message, Payload, Skip, Tick
@@ -139,6 +140,9 @@ class Run:
         failures = {each.failure.message: each.failure for each in self._lanes if each.failure}
         if failures:
             worst = max(failure.exit_status for failure in failures.values())
+            # Status 2 tells a service manager not to restart, which has to hold for every camera.
+            if any(each.lane.live and (not each.failure or each.failure.exit_status < worst) for each in self._lanes):
+                worst = min(worst, RunError.exit_status)
             raise Failure("\n".join(failures), "refused", worst).error()
 
     def _plan(self, workers: int) -> list[Lane]:
