@@ -9,7 +9,8 @@ from rppg_engine.engine.context import Clock
 from rppg_engine.engine.graph.ports import ports_of
 from rppg_engine.engine.message import End, Keyed, Message, Tick
 from rppg_engine.engine.node import Node
-from rppg_engine.engine.runtime.driver import Role, driver_for
+from rppg_engine.engine.runtime.driver import Role
+from rppg_engine.engine.runtime.driver_kinds import driver_for
 from rppg_engine.engine.transport.codec import as_received
 
 

@@ -8,7 +8,8 @@ from rppg_engine.engine.errors import RunError
 from rppg_engine.engine.graph.ports import ports_of
 from rppg_engine.engine.message import End, Message, Tick
 from rppg_engine.engine.node import Node
-from rppg_engine.engine.runtime.driver import Role, driver_for
+from rppg_engine.engine.runtime.driver import Role
+from rppg_engine.engine.runtime.driver_kinds import driver_for
 from rppg_engine.engine.runtime.overload import Load
 from rppg_engine.engine.runtime.plan import HostPlan
 from rppg_engine.engine.runtime.stage import SMOOTHING, Signals, Stage, Task

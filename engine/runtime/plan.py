@@ -8,7 +8,7 @@ from pathlib import Path
 from rppg_engine.engine.graph.wiring import Graph
 from rppg_engine.engine.message import Payload
 from rppg_engine.engine.node import Sink, Source
-from rppg_engine.engine.runtime.driver import BATCH_TICKS
+from rppg_engine.engine.runtime.driver_kinds import BATCH_TICKS
 from rppg_engine.engine.transport.edges import Edge
 
 # Messages that may be on their way to one consumer. Periodic ones fill a batch, or bridge a sink's bad minute.

@@ -20,9 +20,8 @@ from rppg_engine.engine.runtime.launcher import CLOSING_SECONDS, Launcher
 from rppg_engine.engine.runtime.memory import MemoryTrimmer
 from rppg_engine.engine.runtime.overload import Overload
 from rppg_engine.engine.runtime.plan import Lane, placements
-from rppg_engine.engine.runtime.status import Failure, NodeStatistics, StageStatus
-from rppg_engine.engine.runtime.supervision import LIVE_STALL_SECONDS, HostGroup, SupervisedLane, breakdown, stall
-from rppg_engine.engine.runtime.workers import WorkerHost
+from rppg_engine.engine.runtime.status import Failure, NodeStatistics
+from rppg_engine.engine.runtime.supervision import LIVE_STALL_SECONDS, SupervisedLane, SupervisedSinks
 
 logger = logging.getLogger(__name__)
 
@@ -87,10 +86,9 @@ class Run:
         refuse_overwriting(graph, self.sources)
         self._first_time, self._cores, self._clock = first_time, cores or usable_cores(), clock
         self._lanes: list[SupervisedLane] = []
-        self._sinks: list[HostGroup] = []
+        self._sinks: SupervisedSinks | None = None
         self._changed = threading.Event()
         self._stop_by: float | None = None
-        self._sinks_started = False
         self.on_pass: Callable[[bool], None] = lambda _running: None
         """Called on each pass of the supervisor, with whether the graph is up. For a service manager's watchdog."""
 
@@ -120,7 +118,7 @@ class Run:
                 )
                 for each in self._lanes
             },
-            {name: each for sinks in self._sinks for name, each in sinks.statistics().items()},
+            self._sinks.statistics() if self._sinks else {},
         )
 
     def execute(self) -> None:
@@ -129,14 +127,11 @@ class Run:
             self._lanes = [
                 SupervisedLane(lane, launcher, self.graph.stall_timeout) for lane in self._plan(launcher.shared_workers)
             ]
-            self._sinks = [
-                HostGroup(f"the sink {names[0]!r}", launcher, {label: names})
-                for label, names in placements(self.graph, sinks=True).items()
-            ]
+            self._sinks = sinks = SupervisedSinks(placements(self.graph, sinks=True), launcher)
             try:
-                self._supervise(launcher)
+                self._supervise(launcher, sinks)
             finally:
-                self._shut_down()
+                self._shut_down(sinks)
         failures = {each.failure.message: each.failure for each in self._lanes if each.failure}
         if failures:
             worst = max(failure.exit_status for failure in failures.values())
@@ -155,8 +150,10 @@ class Run:
             for index, (name, source) in enumerate(self.sources.items())
         ]
 
-    def _supervise(self, launcher: Launcher) -> None:
+    def _supervise(self, launcher: Launcher, sinks: SupervisedSinks) -> None:
         policies: dict[int | None, Overload] = defaultdict(lambda: Overload(self.graph.max_latency))
+        only_live = all(source.live for source in self.sources.values())
+        live_stall_seconds = self.graph.stall_timeout or LIVE_STALL_SECONDS
         trimmer, looked, resumed = MemoryTrimmer(), -math.inf, -math.inf
         while lanes := [each for each in self._lanes if each.state != "ended"]:
             self._changed.clear()
@@ -165,18 +162,22 @@ class Run:
                 return
             # Just after this process was suspended, as by Ctrl-Z, every node looks as if it had hung.
             resumed, looked = now if now - looked > SUSPENDED_SECONDS else resumed, now
-            self._may_stall = now - resumed > SUSPENDED_SECONDS
+            may_stall = now - resumed > SUSPENDED_SECONDS
             cameras, files = ([each for each in lanes if each.lane.live == live] for live in (True, False))
             self._start(now, cameras, files, launcher.shared_workers)
-            self._sinks_are_ready = self._watch_sinks(any(each.state == "ready" for each in lanes))
+            # Sinks open only once a source has, so that a wrong input costs no earlier output.
+            if any(each.state == "ready" for each in lanes) and not self._stop_by:
+                sinks.start()
+            sinks.watch(may_restart=only_live, stall_seconds=live_stall_seconds if may_stall else math.inf)
             for each in lanes:
-                self._advance(now, each)
+                each.watch(now, may_restart=not self._stop_by, may_stall=may_stall)
+                self._advance(now, each, sinks)
             for worker in {each.lane.worker for each in cameras}:
                 rivals = [each for each in cameras if each.lane.worker == worker]
                 shares = policies[worker].decide(now, {each.lane.index: each.load for each in rivals})
                 for each in rivals:
                     each.grant(shares[each.lane.index])
-            launcher.end_hung_processes(self.graph.stall_timeout or LIVE_STALL_SECONDS)
+            launcher.end_hung_processes(live_stall_seconds)
             trimmer.tick(now)
             self.on_pass(any(each.state == "running" for each in lanes))
             if before == [each.state for each in lanes]:
@@ -198,64 +199,31 @@ class Run:
         for each in cameras + files[:1]:
             each.deliver()
 
-    def _advance(self, now: float, each: SupervisedLane) -> None:
-        each.watch(now, may_restart=not self._stop_by, may_stall=self._may_stall)
+    def _advance(self, now: float, each: SupervisedLane, sinks: SupervisedSinks) -> None:
         if self._stop_by and (each.state in ("waiting", "opening", "ready") or not each.delivers):
             each.end()
-        elif each.state == "ready" and self._sinks_are_ready:
+        elif each.state == "ready" and sinks.started and sinks.are("ready"):
             each.go(now)
         elif each.state == "running" and self._stop_by:
             each.tell("stop")
-        elif each.state == "draining" and (self._sinks_have_ended(each.lane) or each.has_waited_for_sinks(now)):
+        elif each.state == "draining" and (sinks.have_seen_end_of(each.lane) or each.has_waited_for_sinks(now)):
             each.end()
         # With a camera still running, the run's own error may never come.
         if each.failure and not each.hosts and any(other.lane.live and other.state != "ended" for other in self._lanes):
             logger.error("%s", each.failure.message, extra={"event": "source_failed", "source": each.name})
 
-    def _watch_sinks(self, source_is_open: bool) -> bool:
-        """Says whether they are ready. They open only once a source has, so a wrong input costs no earlier output."""
-        if source_is_open and not self._sinks_started and not self._stop_by:
-            self._sinks_started = True
-            for sinks in self._sinks:
-                sinks.start()
-        live = all(source.live for source in self.sources.values())
-        for sinks in self._sinks if self._sinks_started else ():
-            statuses = sinks.statuses()
-            # A file waits for a slow sink, such as a pager. A thread is left to recover, since it cannot be killed.
-            killable = live and self._may_stall and isinstance(sinks.hosts[0], WorkerHost)
-            hung = stall(statuses, self.graph.stall_timeout or LIVE_STALL_SECONDS) if killable else None
-            if failure := breakdown(statuses) or hung:
-                if failure.kind != "lost" or not live:
-                    raise failure.error()
-                sinks.close_for_restart(failure)
-                sinks.start()
-        return self._sinks_started and all(each.state == "ready" for each in self._sink_statuses())
-
-    def _sink_statuses(self) -> list[StageStatus]:
-        return [status for sinks in self._sinks for status in sinks.statuses()]
-
-    def _sinks_have_ended(self, lane: Lane) -> bool:
-        return self._sinks_are_ready and all(lane.identity in each.lanes_ended for each in self._sink_statuses())
-
-    def _shut_down(self) -> None:
+    def _shut_down(self, sinks: SupervisedSinks) -> None:
         in_order = not self._stop_by and all(each.state == "ended" for each in self._lanes)
         for each in self._lanes:
             each.tell("abort")
-        for sinks in self._sinks:
-            sinks.tell("stop")
+        sinks.stop()
         for each in self._lanes:
             each.end()
         live = any(each.lane.live for each in self._lanes)
         deadline = self._clock() + (CLOSING_SECONDS if not in_order else LIVE_STALL_SECONDS if live else math.inf)
-        try:
-            while any(status.state != "done" for status in self._sink_statuses()):
-                if self._clock() > min(deadline, (self._stop_by or math.inf) + CLOSING_SECONDS):
-                    break
+        with closing(sinks):
+            while not sinks.are("done") and self._clock() < min(
+                deadline, (self._stop_by or math.inf) + CLOSING_SECONDS
+            ):
                 self._changed.wait(0.02)
                 self._changed.clear()
-            failure = breakdown(self._sink_statuses())
-        finally:
-            for sinks in self._sinks:
-                sinks.close()
-        if failure:
-            raise failure.error()

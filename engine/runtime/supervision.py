@@ -10,6 +10,7 @@ from rppg_engine.engine.runtime.launcher import Launcher
 from rppg_engine.engine.runtime.overload import Load, Share
 from rppg_engine.engine.runtime.plan import Lane
 from rppg_engine.engine.runtime.status import Failure, NodeStatistics, StageStatus
+from rppg_engine.engine.runtime.workers import WorkerHost
 
 logger = logging.getLogger(__name__)
 
@@ -158,3 +159,53 @@ class SupervisedLane(HostGroup):
         epoch = max(lane.first_epoch, *(each.epoch for each in statuses)) + 2
         self.lane = replace(lane, attempt=lane.attempt + 1, first_epoch=epoch, first_time=reached)
         self.state, self.start_at, self.load = "waiting", now + pause, Load()
+
+
+class SupervisedSinks:
+    """The sinks of a run. Those of each process label are restarted together."""
+
+    def __init__(self, placed: Mapping[str | None, tuple[str, ...]], launcher: Launcher) -> None:
+        self._groups = [
+            HostGroup(f"the sink {names[0]!r}", launcher, {label: names}) for label, names in placed.items()
+        ]
+        self.started = False
+
+    def start(self) -> None:
+        for group in self._groups if not self.started else ():
+            group.start()
+        self.started = True
+
+    def watch(self, may_restart: bool, stall_seconds: float) -> None:
+        for group in self._groups if self.started else ():
+            statuses = group.statuses()
+            # A file waits for a slow sink, such as a pager. A thread is left to recover, since it cannot be killed.
+            killable = may_restart and isinstance(group.hosts[0], WorkerHost)
+            if failure := breakdown(statuses) or (stall(statuses, stall_seconds) if killable else None):
+                if failure.kind != "lost" or not may_restart:
+                    raise failure.error()
+                group.close_for_restart(failure)
+                group.start()
+
+    def _statuses(self) -> list[StageStatus]:
+        return [status for group in self._groups for status in group.statuses()]
+
+    def are(self, state: Literal["ready", "done"]) -> bool:
+        return all(each.state == state for each in self._statuses())
+
+    def have_seen_end_of(self, lane: Lane) -> bool:
+        return all(lane.identity in each.lanes_ended for each in self._statuses())
+
+    def statistics(self) -> dict[str, NodeStatistics]:
+        return {name: each for group in self._groups for name, each in group.statistics().items()}
+
+    def stop(self) -> None:
+        for group in self._groups:
+            group.tell("stop")
+
+    def close(self) -> None:
+        """Raises the failure of one that could not finish."""
+        failure = breakdown(self._statuses())
+        for group in self._groups:
+            group.close()
+        if failure:
+            raise failure.error()

@@ -63,7 +63,8 @@ def main() -> None:
             break
         if isinstance(order, bytes):
             job = msgpack.unpackb(order, strict_map_key=False, unicode_errors="surrogateescape")
-            sys.path[:], imports, nodes, plan = *job[:3], codec.unpack(job[3])
+            sys.path[:], imports, nodes, packed_plan = job
+            plan = codec.unpack(packed_plan)
             folder = plan.folder
             for location in imports:
                 load_module(location)

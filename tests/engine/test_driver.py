@@ -5,7 +5,7 @@ import pytest
 
 from rppg_engine.engine import Keyed, RunError, Skip, Tick
 from rppg_engine.engine.message import Message
-from rppg_engine.engine.runtime.driver import BATCH_TICKS
+from rppg_engine.engine.runtime.driver_kinds import BATCH_TICKS
 from rppg_engine.engine.testing import SimulatedClock, run_node
 from support.toy_graphs import chain, plain, values
 from support.toy_nodes import Add, BatchSize, Count, Finite, Stamp, Total

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,8 @@ import numpy as np
 from rppg_engine.engine import Node, RunContext, Tick
 from rppg_engine.engine.graph.wiring import Graph
 from rppg_engine.engine.message import End, Message
-from rppg_engine.engine.runtime.driver import Role, driver_for
+from rppg_engine.engine.runtime.driver import Role
+from rppg_engine.engine.runtime.driver_kinds import driver_for
 from rppg_engine.tools import api
 
 _NUMPY = str(Path(np.__file__).parent)
@@ -25,6 +26,10 @@ class Cost(NamedTuple):
     calls: int
     """Of NumPy's functions and methods, from outside NumPy. Python's profiler does not see operators."""
     seconds: float
+
+
+def total(costs: Sequence[Cost]) -> Cost:
+    return Cost(sum(each.calls for each in costs), sum(each.seconds for each in costs))
 
 
 def costs(graph: Graph, clip: Path) -> Iterator[tuple[str, Cost, Cost]]:

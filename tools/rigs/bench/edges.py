@@ -21,7 +21,8 @@ def payloads(heights: list[int]) -> dict[str, Payload]:
         planes = tuple(np.ones((height // scale, width // scale), np.uint8) for scale in (1, 2, 2))
         return Frame(planes, "yuv420p", width, height)
 
-    sample = Sample(*(np.ones(shape, np.float32) for shape in ((64, 3), 64, 6, 3)))
+    rgb, weight, motion, background = (np.ones(shape, np.float32) for shape in ((64, 3), 64, 6, 3))
+    sample = Sample(rgb, weight, motion, background)
     return {"colour sample": sample} | {f"{height}p frame": frame(height) for height in heights}
 
 

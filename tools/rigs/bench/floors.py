@@ -23,7 +23,8 @@ def bare(video: str, graph_name: str, *options: str) -> None:
     from rppg_engine.engine import RunContext, Source, Tick
     from rppg_engine.engine.graph.parameters import fresh
     from rppg_engine.engine.message import End, Message
-    from rppg_engine.engine.runtime.driver import Role, driver_for
+    from rppg_engine.engine.runtime.driver import Role
+    from rppg_engine.engine.runtime.driver_kinds import driver_for
 
     graph = _load(graph_name, options)
     streams = graph.check()

@@ -122,8 +122,9 @@ def array_calls(bench: Bench) -> Iterator[Row]:
     """NumPy calls and milliseconds of the nodes behind the window, one window at a time and in batches"""
     graph, clip = api.load(bench.graph, bench.settings), bench.clip(bench.main_height, bench.seconds)
     rows = list(calls.costs(graph, clip))
-    totals = [calls.Cost(*map(sum, zip(*(row[side] for row in rows), strict=True))) for side in (1, 2)]  # type: ignore[arg-type]
-    for name, single, batched in [*rows, ("(all)", *totals)]:
+    _, singles, batches = zip(*rows, strict=True)
+    rows.append(("(all)", calls.total(singles), calls.total(batches)))
+    for name, single, batched in rows:
         yield {
             "node": name,
             "calls, single": single.calls,
@@ -182,7 +183,7 @@ def cameras_served(bench: Bench) -> Iterator[Row]:
         yield {
             "cameras": trial.cameras,
             "readings / s": trial.readings,
-            "of the most with fewer": trial.readings / most if most else None,
+            "of the most with fewer": trial.readings / most if most else "",
             "overloaded / s": trial.overloaded,
             "p99 ms": trial.p99_latency_ms,
             "cores": trial.cores,
