@@ -33,7 +33,8 @@ class StrictH265:
         self._context.options = {"err_detect": "crccheck+explode"}
         # With two slice threads, FFmpeg starts each row of blocks at its stated entry point, if it has one. With one,
         # like the second decoder, it reads on from the row before. The two ways meet different errors.
-        self._context.thread_count, self._context.thread_type = max(threads, 2), "AUTO" if threads > 1 else "SLICE"
+        # Frame threads would do without the entry points, so what is found would depend on the number of cores.
+        self._context.thread_count, self._context.thread_type = max(threads, 2), "SLICE"
         self._packets: deque[av.Packet[Any]] = deque(maxlen=_MOST_REPEATED)
         self._allowance = float(_MOST_REPEATED)
         self._left_in_buffer: dict[int, NDArray[np.float32]] = {}

@@ -70,7 +70,8 @@ def read_camera(
             if playout.clock.skip_is_due(_BREAK_SECONDS, _SKIP_SECONDS):
                 yield playout.clock.skip(connection.silence() if connection and receiver.connected else away)
     except RefusedError:
-        yield playout.clock.skip(Status.PASSWORD_REFUSED)
+        # It lasts until the next record is due, so that one says why the stream ends.
+        yield playout.clock.skip(Status.PASSWORD_REFUSED)._replace(duration=1.0)
         raise
     finally:
         receiver.stop()

@@ -121,13 +121,14 @@ def test_a_truncated_file_keeps_its_frames_and_says_where_it_ends(tmp_path, name
     assert all(number_of(capture.value) == round(capture.time * 30) for capture in read)
 
 
-def test_a_damaged_file_stops_at_the_damage(tmp_path):
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_damaged_file_stops_at_the_damage(tmp_path, threads):
     path = encode(tmp_path / "a.mp4", pictures(120, noise=255))
     content = bytearray(path.read_bytes())
     content[len(content) // 2 : len(content) // 2 + 5000] = bytes(5000)
     path.write_bytes(content)
     with pytest.raises(RunError, match=r"a.mp4 is damaged at [12]\.\d s"):
-        captures(path, read := [])
+        captures(path, read := [], threads=threads)
     assert len(read) > 45
 
 
@@ -264,6 +265,40 @@ def test_h265_damage_that_the_decoder_would_hide_ends_the_file(tmp_path, fault):
         assert not any(picture.is_corrupt for picture in lenient.decode(video=0))
     with pytest.raises(RunError, match=r"a\.hevc is damaged at 0\.7 s"):
         captures(path)
+
+
+def found_by_ffmpeg(path, threads):
+    with av.open(path) as container:
+        context = container.streams.video[0].codec_context
+        context.options, context.thread_type, context.thread_count = {"err_detect": "explode"}, "SLICE", threads
+        try:
+            return not list(container.decode(video=0))
+        except av.FFmpegError:
+            return True
+
+
+def found_by_us(path, threads):
+    try:
+        return not captures(path, threads=threads)
+    except RunError:
+        return True
+
+
+def test_noise_in_h265_is_found_more_often_than_ffmpeg_finds_it_on_any_number_of_threads(tmp_path):
+    options = {"x265-params": "log-level=none:pools=1:frame-threads=1:wpp=1:ctu=16", "preset": "ultrafast"}
+    rng = np.random.default_rng(0)
+    still = cv2.resize(rng.integers(0, 240, (12, 16, 3), np.uint8), (128, 96))
+    noisy = [still + rng.integers(0, 8, still.shape, np.uint8) for _ in range(30)]
+    path = encode(tmp_path / "a.mp4", noisy, "libx265", options=options | {"crf": "4"})
+    whole, found = path.read_bytes(), []
+    for seed in range(12):
+        at = len(whole) * (20 + seed) // 36
+        path.write_bytes(whole[:at] + np.random.default_rng(seed).bytes(150) + whole[at + 150 :])
+        found.append([found_by_ffmpeg(path, 2), found_by_us(path, 1), found_by_us(path, 3)])
+    by_ffmpeg, on_one, on_three = np.array(found).T
+    assert on_one.tolist() == on_three.tolist()
+    assert on_one[by_ffmpeg].all()
+    assert on_one.sum() > by_ffmpeg.sum() > 0
 
 
 def test_a_cameras_malformed_h265_notes_are_no_damage(tmp_path):

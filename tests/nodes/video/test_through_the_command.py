@@ -81,7 +81,7 @@ def test_a_wrong_password_ends_the_run_with_one_line(tmp_path):
     with media_server(tmp_path, readers={"me": "right"}) as server:
         result = rppg_engine("run", "heart_rate", "-i", server.url().replace("//", "//me:wr@ng#@"), timeout=30)
     assert (result.returncode, result.stderr) == (2, f"error: {server.url()}: the user name or password was refused\n")
-    assert [row["status"] for row in parse_records(result.stdout)] == ["password_refused"]
+    assert parse_records(result.stdout)[-1]["status"] == "password_refused"
 
 
 @pytest.mark.realtime
