@@ -27,6 +27,8 @@ MAX_PIXELS = 7680 * 4320
 _MATRICES: dict[int, Literal["bt601", "bt709", "bt2020"]] = {1: "bt709", 7: "bt709", 9: "bt2020", 10: "bt2020"}
 # By AVPictureType: I, P, B, and the rarer S, SI, SP and BI.
 _CODINGS = {1: INTRA, 2: PREDICTED, 3: BIDIRECTIONAL, 4: PREDICTED, 5: INTRA, 6: PREDICTED, 7: BIDIRECTIONAL}
+# With this many, 4K video is decoded about as fast as one thread runs the nodes.
+_MOST_THREADS = 8
 # FFmpeg plays any text file as a video of a terminal.
 _TEXT_CODECS = {"ansi", "bintext", "idf", "xbin"}
 
@@ -39,6 +41,8 @@ class Decoding:
     threads: int = 1
     rotate: int = 0
     """Degrees clockwise, after the video's own rotation tag."""
+    cores: int = 1
+    """Up to this many threads are used instead, where they cannot change the result."""
 
     def check(self) -> None:
         """Refuse hardware that is not there, which would otherwise look like a fault of the video."""
@@ -90,7 +94,10 @@ class Decoder:
         self._check_size(self._context.width, self._context.height)
         if decoding.hardware and not self._context.is_hwaccel:
             raise self._not_on_hardware()
-        self._context.thread_count, self._context.thread_type = decoding.threads, "AUTO"
+        # Frame threads may hand out a reordered picture before it is marked as damaged, and hide damage in H.265.
+        exact = self.codec == "h264" and not self._context.has_b_frames and not decoding.hardware
+        self.threads = max(decoding.threads, min(decoding.cores, _MOST_THREADS) if exact else 1)
+        self._context.thread_count, self._context.thread_type = self.threads, "AUTO"
         # Most decoders mark a damaged picture as corrupt. These two hide the damage unless told to fail.
         if self.codec == "mjpeg":
             self._context.options = {"err_detect": "explode"}

@@ -63,6 +63,10 @@ class VideoFile:
             self._rate, self._scale = rate, clocks.stamps / rate
         return bool(rate), file_clock.describe(clocks)
 
+    @property
+    def has_frame_threads(self) -> bool:
+        return self._decoder.threads > 1
+
     def duration(self) -> float | None:
         """The length in seconds that the file declares."""
         if self._fps:

@@ -22,14 +22,13 @@ from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.live.cameras import Camera, DeviceCamera, NetworkCamera
 from rppg_engine.nodes.video.live.stream import read_camera
 from rppg_engine.nodes.video.network import Server
+from rppg_engine.nodes.video.read_ahead import read_ahead
 from rppg_engine.nodes.video.recorded import ASK_FOR_FPS, Span
 from rppg_engine.nodes.video.urls import is_url, public_name, scheme_of
 
 log = logging.getLogger(__name__)
 
 _DEVICE = re.compile(r"/dev/(video\d+|v4l/.+)")
-# With this many, 4K video is decoded about as fast as one thread runs the nodes.
-_MOST_THREADS = 8
 
 
 class Video(Source):
@@ -73,7 +72,7 @@ class Video(Source):
     hardware: str | None = None
     """Decode on this FFmpeg device type or fail. PyAV's wheels have only cuda. Frames are copied back to memory."""
     threads: Annotated[int, Field(ge=1, le=16)] | None = None
-    """Decoder threads. Each delays a stream by a frame, so by default a camera gets one, and a file its cores."""
+    """FFmpeg's threads. Unset, a camera has one, and a file uses spare cores as far as that is exact."""
 
     def __post_init__(self) -> None:
         self._span = Span(self.start, math.inf if self.end is None else self.end)
@@ -119,7 +118,8 @@ class Video(Source):
 
     def read(self, max_latency: float) -> Iterator[Capture]:
         if self._recording:
-            return self._recording.frames(self.counters, self._span, self.audio)
+            frames = self._recording.frames(self.counters, self._span, self.audio)
+            return read_ahead(frames) if self._gains_from_a_thread() else frames
         if self.input is None:
             return self._within_span(self._play_demo(max_latency))
         captures = read_camera(self._camera, self._decoding(), max_latency, self.run_context, self.check_clock)
@@ -130,8 +130,14 @@ class Video(Source):
             self._recording.close()
 
     def _decoding(self) -> Decoding:
-        spare = 1 if self.live or self.hardware else min(self.run_context.cores, _MOST_THREADS)
-        return Decoding(self.hardware, self.threads or spare, self.rotate)
+        cores = 1 if self.live or self.threads else self.run_context.cores
+        return Decoding(self.hardware, self.threads or 1, self.rotate, cores)
+
+    def _gains_from_a_thread(self) -> bool:
+        """A pipe or a server could hold that thread for ever."""
+        path, video = Path(self.input or ""), self._recording
+        threaded = isinstance(video, VideoFile) and video.has_frame_threads
+        return self._decoding().cores > 1 and not threaded and (path.is_file() or path.is_dir())
 
     def _server(self, url: str) -> Server:
         return Server(url, self.connect_timeout, self.verify_tls)

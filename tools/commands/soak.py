@@ -13,7 +13,7 @@ from rppg_engine.tools.commands.options import SetOption, parse_settings
 def soak(
     graph: Annotated[str, typer.Argument(help="A graph that includes heart_rate.")] = "bp_live",
     minutes: Annotated[float, typer.Option(min=0, help="How long to run.")] = 30,
-    cameras: Annotated[int, typer.Option(min=1, max=32, help="How many RTSP cameras to render.")] = 4,
+    cameras: Annotated[int, typer.Option(min=1, help="How many RTSP cameras to render.")] = 4,
     size: Annotated[str, typer.Option(metavar="WIDTHxHEIGHT", help="Of their pictures.")] = "640x480",
     fault_every: Annotated[float, typer.Option(min=0, metavar="SECONDS", help="0 tests load alone.")] = 60,
     seed: Annotated[int, typer.Option(help="Fixes the order and length of the faults.")] = 0,

@@ -36,6 +36,6 @@ def print_profile(run: Run) -> None:
             f"{spent / total:.0%}",
             ", ".join(f"{event} {count}" for event, count in (node.counters or {}).items()),
         )
-    table.add_row("start-up and scheduling", "", f"{rest:.2f}", "", "", f"{rest / total:.0%}")
+    table.add_row("start-up, decoder threads, scheduling", "", f"{rest:.2f}", "", "", f"{rest / total:.0%}")
     table.add_row("all processes", "", f"{total:.2f}", "", "", "100%")
     Console(file=sys.stderr, markup=False, width=None if sys.stderr.isatty() else 120).print(table)
