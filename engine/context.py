@@ -25,6 +25,8 @@ class RunContext:
     counters: Counter[str] = field(default_factory=Counter)
     working: Callable[[float], AbstractContextManager[object]] = nullcontext
     """For a source that `buffers`: decode and yield inside `with working(arrival)`, which waits for a free core."""
+    any_live: bool = False
+    """Whether any source of the run is live. A sink serves them all, and may hear from a file first."""
 
 
 def usable_cores() -> int:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from rppg_engine.nodes.records.statuses import STATUSES
 from support.command import rppg_engine
 
 ROOT = Path(__file__).parents[1]
@@ -64,6 +65,14 @@ def test_the_field_reference_is_current():
     expected = rppg_engine("fields").stdout
     assert "| `hr_bpm` |" in expected
     assert (ROOT / "docs/fields.md").read_text() == expected, "run: rppg-engine fields > docs/fields.md"
+
+
+def test_every_reason_that_our_nodes_give_is_a_defined_status():
+    source = "".join(path.read_text() for folder in ("engine", "nodes") for path in (ROOT / folder).rglob("*.py"))
+    # The engine's word for a key that one input of a join lacks.
+    reasons = set(re.findall(r'Skip\("(\w+)"', source)) - {"absent"}
+    assert "overloaded" in reasons
+    assert reasons <= STATUSES.keys()
 
 
 def test_links_between_the_docs_lead_somewhere():

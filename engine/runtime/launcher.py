@@ -49,8 +49,9 @@ class Launcher:
         graph, source = self._graph, self._sources[lane.name] if lane else next(iter(self._sources.values()))
         patterns = {name: step.node for name, step in graph.steps.items()} | {graph.source.name: source}
         edges = plan_edges(graph, source, spread=bool(self.shared_workers))
+        any_live = any(each.live for each in self._sources.values())
         plans = {
-            label: HostPlan(next(self._numbers), names, edges, lane, self._folder, may_batch(graph))
+            label: HostPlan(next(self._numbers), names, edges, lane, self._folder, may_batch(graph), any_live)
             for label, names in (groups or placements(graph, sinks=False)).items()
         }
         shared = lane.worker if lane else None

@@ -23,7 +23,7 @@ class NodeTask(Task):
         super().__init__(name, on_period=bool(joined[0].period))
         last = all(edge.to_sink for edge in plan.edges if edge.producer == name)
         role = Role([edge.port for edge in joined if edge.keyed], self.on_period, last, plan.batches)
-        context = RunContext(signals.clock, plan.lane.cores if plan.lane else 1, self.counters)
+        context = RunContext(signals.clock, plan.lane.cores if plan.lane else 1, self.counters, any_live=plan.any_live)
         self.driver = driver_for(pattern, role, context)
 
     def join(self, lane: bytes) -> Join:

@@ -52,6 +52,7 @@ class HostPlan(Payload):
     """Names the run's sockets, and is their folder where edges cross processes."""
     batches: bool = False
     """Whether nodes may hold a file's periodic ticks until a batch is full."""
+    any_live: bool = False
 
     def address(self, edge: Edge) -> str:
         # A sink's socket serves every lane and outlives their restarts.

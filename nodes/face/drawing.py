@@ -12,6 +12,7 @@ from rppg_engine.nodes.face.atlas import CELLS, atlas, lattice_of
 from rppg_engine.nodes.face.payloads import TEXELS, Face, Skin
 from rppg_engine.nodes.face.regions import Bands, averaging_matrix, bands
 from rppg_engine.nodes.face.zones import Zone
+from rppg_engine.nodes.records.statuses import Status
 from rppg_engine.nodes.video.sampling import Floats, to_bytes
 
 _TINT = np.array([40, 230, 170], np.float32)
@@ -54,7 +55,7 @@ def draw_skin(
 
 def caption(number: int, record: Mapping[str, Any] | None) -> list[str]:
     """The lines that go with a track. A pressure never stands without its interval."""
-    if record is None or record["status"] != "ok":
+    if record is None or record["status"] != Status.OK:
         return [f"#{number} {record['status'] if record else 'warming_up'}".replace("_", " ")]
     lines = [f"#{number} {record['hr_bpm']:.0f} bpm"]
     for name in ("sbp", "dbp"):

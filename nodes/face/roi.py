@@ -9,6 +9,7 @@ from rppg_engine.engine import Node, Skip, Tick
 from rppg_engine.nodes.face.payloads import TEXELS, Face, Skin
 from rppg_engine.nodes.face.regions import MAX_GRID, Region, averaging_matrix, bands
 from rppg_engine.nodes.face.smoothing import approach
+from rppg_engine.nodes.records.statuses import Status
 from rppg_engine.nodes.signal.payloads import Sample
 from rppg_engine.nodes.video.sampling import Floats
 
@@ -44,9 +45,9 @@ class FaceRoi(Node):
 
     def process(self, face: Face, skin: Skin, tick: Tick) -> Sample | Skip:
         if face.width < self.min_width:
-            return Skip("face_too_small", face.place)
+            return Skip(Status.FACE_TOO_SMALL, face.place)
         if face.in_frame < _MIN_IN_FRAME:
-            return Skip("out_of_frame", face.place)
+            return Skip(Status.OUT_OF_FRAME, face.place)
         then, old_texture, old_levels = self._previous or (tick.time, face.rgb, None)
         # A trace of weight everywhere keeps an empty patch's colour defined.
         weights = np.maximum(skin.mask * face.visible, _FLOOR, out=self._layers[6])
@@ -54,7 +55,7 @@ class FaceRoi(Node):
         np.multiply(old_texture, weights, out=self._layers[3:6])
         sums = ((self._rows @ self._layers).reshape(-1, TEXELS) @ self._columns).reshape(7, -1)
         if sums[6].max() < _MIN_SKIN:
-            return Skip("no_skin", face.place)
+            return Skip(Status.NO_SKIN, face.place)
         both = sums[:6] / sums[6]
         patches = both.shape[1]
         nearby = _NOTHING_NEARBY if skin.nearby is None else skin.nearby

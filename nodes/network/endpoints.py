@@ -10,7 +10,7 @@ from pydantic import Field
 
 from rppg_engine.engine import RunError
 from rppg_engine.engine.graph import limits
-from rppg_engine.nodes.sinks.addresses import is_loopback
+from rppg_engine.nodes.network.addresses import is_loopback
 
 DEFAULT_ADDRESS = "tcp://127.0.0.1:5556"
 QUEUED_MESSAGES = 100

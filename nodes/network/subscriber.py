@@ -20,6 +20,7 @@ from rppg_engine.nodes.network import endpoints
 from rppg_engine.nodes.pressure.payloads import Pressure
 from rppg_engine.nodes.pulse.payloads import HeartRate
 from rppg_engine.nodes.records.payloads import Records
+from rppg_engine.nodes.records.statuses import Status
 from rppg_engine.nodes.signal.payloads import Sample, Window
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.live.media_clock import MediaClock
@@ -93,7 +94,7 @@ class Subscribe(Source):
                 if clock.skip_is_due(self.timeout, skip_seconds):
                     if not clock.silent:
                         log.warning("%s: nothing arrives; check the publisher, the name and the keys", self.name)
-                    yield clock.skip("disconnected")
+                    yield clock.skip(Status.DISCONNECTED)
             elif not isinstance(message.body, End):
                 capture = arrivals.take(message, now)
                 punctual = now if arrivals.delay < max_latency else punctual

@@ -17,8 +17,9 @@ from paho.mqtt.reasoncodes import ReasonCode
 from pydantic import Field, SecretStr
 
 from rppg_engine.engine import RunError, Sink, Tick
+from rppg_engine.nodes.network.addresses import is_loopback
 from rppg_engine.nodes.records.payloads import Records
-from rppg_engine.nodes.sinks.addresses import is_loopback
+from rppg_engine.nodes.records.statuses import Status
 from rppg_engine.nodes.sinks.devices import Devices
 from rppg_engine.nodes.sinks.home_assistant import discovery_messages
 from rppg_engine.nodes.sinks.mqtt_network import NetworkThread
@@ -104,7 +105,7 @@ class Mqtt(Sink):
         self._announce(device, topic, state)
         with self._lock:
             self._publish(f"{topic}/state", json.dumps(state))
-            self._publish(f"{topic}/availability", "online" if state.get("status") == "ok" else "offline")
+            self._publish(f"{topic}/availability", "online" if state.get("status") == Status.OK else "offline")
             self._fresh_until[topic] = time.monotonic() + self.stale_seconds
 
     def finish(self, complete: bool) -> None:

@@ -23,7 +23,7 @@ def write_all(descriptor: int, content: bytes) -> None:
 
 
 class RecordFile:
-    """Rows go to a draft, which `close` publishes, until `go_live` makes the file a log that grows under its name."""
+    """Rows go to a draft that `close` publishes. After `go_live`, which comes first, they go to the file itself."""
 
     def __init__(self, path: Path) -> None:
         self._output = Output(path, keep_unfinished=True)
@@ -39,10 +39,8 @@ class RecordFile:
 
     def go_live(self, row: Mapping[str, Any], append: bool) -> None:
         """If `append`, carry on a file of records like `row`. Anything else that the file holds is set aside."""
-        drafted = self._descriptor is not None
-        self._output.publish()
         self.is_log = True
-        if not self._output.is_stream and not ((append or drafted) and self._carry_on(row)):
+        if not self._output.is_stream and not (append and self._carry_on(row)):
             self._output.set_aside()
         self._open_log()
 

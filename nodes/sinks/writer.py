@@ -54,8 +54,8 @@ class RecordWriter(Sink):
     def _write_file(self, file: RecordFile, tick: Tick, records: Records) -> None:
         endless = tick.live and tick.duration is None
         for row in records.rows:
-            if tick.live and not file.is_log:
-                file.go_live(row, append=endless)
+            if (tick.live or self.run_context.any_live) and not file.is_log:
+                file.go_live(row, append=endless or not tick.live)
             if endless and file.size >= self.rotate_mb * 1e6:
                 file.rotate(self.keep)
             file.write(row)

@@ -11,6 +11,8 @@ import threading
 from functools import cache
 from pathlib import Path
 
+from rppg_engine.engine.context import ONE_THREAD
+
 COMMAND = str(Path(sys.executable).with_name("rppg-engine"))
 
 
@@ -36,7 +38,7 @@ def rppg_engine(*arguments, fresh=False, **options):
 def _warm_server():
     command = [sys.executable, "-P", str(Path(__file__).with_name("warm_command.py"))]
     # One thread, as the command sets it: a fork would leave a pool's threads behind.
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    environment = os.environ | ONE_THREAD
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     server = subprocess.Popen(command, env=environment, cwd="/", process_group=0, **pipes)
     atexit.register(server.kill)

@@ -159,6 +159,7 @@ def test_a_batch_does_not_take_results_with_other_output_settings_for_finished()
 
 
 def test_a_file_and_a_camera_in_one_csv_keep_the_time_columns():
+    Path("out.csv").write_bytes(b'source,face,t,status\r\n"door",0,1.0,"yesterday"\r\n')
     Path("door.camera").write_text("hold late")
     with subprocess.Popen([COMMAND, "run", "words.yaml", "-i", "a", "-i", "door.camera", "-o", "out.csv"]) as process:
         while not any(b'"two"' in each for each in contents()):
@@ -167,7 +168,7 @@ def test_a_file_and_a_camera_in_one_csv_keep_the_time_columns():
         Path("go").touch()
     with Path("out.csv").open(newline="") as file:
         timed = {row["status"]: bool(row.get("time")) for row in csv.DictReader(file)}
-    assert timed == {"one": False, "two": False, "hold": True, "late": True}
+    assert timed == {"yesterday": False, "one": False, "two": False, "hold": True, "late": True}
 
 
 def test_report_reads_a_log_whose_last_line_is_torn():

@@ -20,7 +20,7 @@ _FACE_PIXELS = (200, 130, 90, 65, 45)
 _VIDEO_STEP_SECONDS = 0.25
 
 
-class Recording(NamedTuple):
+class Descriptions(NamedTuple):
     """One person in one portrait or video. Each row is a description."""
 
     person: str
@@ -28,7 +28,7 @@ class Recording(NamedTuple):
     varied: Floats
 
 
-def of_portrait(person: str, path: Path, random: np.random.Generator) -> Iterator[Recording]:
+def of_portrait(person: str, path: Path, random: np.random.Generator) -> Iterator[Descriptions]:
     """The largest face, at several sizes and each time with landmarks of its own."""
     picture, mesh = cv2.imread(str(path), cv2.IMREAD_COLOR_RGB), Mesh()
     if picture is None or not (found := find_landmarks(np.asarray(picture, np.uint8))):
@@ -43,7 +43,7 @@ def of_portrait(person: str, path: Path, random: np.random.Generator) -> Iterato
     yield _recording(person, faces)
 
 
-def of_video(person: str, path: Path, random: np.random.Generator) -> Iterator[Recording]:
+def of_video(person: str, path: Path, random: np.random.Generator) -> Iterator[Descriptions]:
     """Each face of the first frame, the largest first, for as long as the mesh model finds it."""
     frames, mesh = read_frames(path), Mesh()
     squares = [bounding_square(landmarks) for landmarks in find_landmarks(to_rgb(next(frames)))]
@@ -65,5 +65,5 @@ def _descriptions(frame: Frame, landmarks: Floats, variations: int, random: np.r
     return np.array([describe(face), *(describe(vary(face, depth, random)) for _ in range(variations))])
 
 
-def _recording(person: str, faces: Sequence[Floats]) -> Recording:
-    return Recording(person, np.array([face[0] for face in faces]), np.vstack([face[1:] for face in faces]))
+def _recording(person: str, faces: Sequence[Floats]) -> Descriptions:
+    return Descriptions(person, np.array([face[0] for face in faces]), np.vstack([face[1:] for face in faces]))

@@ -6,7 +6,7 @@ import numpy as np
 
 from rppg_engine.nodes.face.signature import unit
 from rppg_engine.nodes.video.sampling import Floats
-from rppg_engine.training.signature.examples import Recording
+from rppg_engine.training.signature.examples import Descriptions
 
 LENGTH = 384
 # The share of the mean variance that is added in every direction, so that rare ones are not blown up.
@@ -14,7 +14,7 @@ _SHRINKAGE = 0.1
 _FOLDS = 5
 
 
-def fit(recordings: Sequence[Recording]) -> tuple[Floats, Floats]:
+def fit(recordings: Sequence[Descriptions]) -> tuple[Floats, Floats]:
     """The mean description (n,), and the map (n, LENGTH) that whitens what varies within one person."""
     by_person: dict[str, list[Floats]] = {}
     for recording in recordings:
@@ -29,7 +29,7 @@ def fit(recordings: Sequence[Recording]) -> tuple[Floats, Floats]:
     return centres.mean(axis=0), projection.astype(np.float32)
 
 
-def cross_validate(recordings: Sequence[Recording]) -> tuple[dict[str, list[float]], list[float]]:
+def cross_validate(recordings: Sequence[Descriptions]) -> tuple[dict[str, list[float]], list[float]]:
     """Likenesses between recordings of people left out of the fit: by person among their own, and among strangers."""
     names = sorted({recording.person for recording in recordings})
     own: dict[str, list[float]] = {}

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rppg_engine.nodes.records.statuses import Status
 from rppg_engine.tools.inspect.doctor import Finding, Grade
 from rppg_engine.tools.inspect.doctor.survey import GOOD_SHARE, Survey
 from rppg_engine.tools.running.advice import explain
@@ -45,11 +46,11 @@ def _findings(survey: Survey) -> Iterator[Finding]:
     if lost := sum(survey.counters[name] for name in ("frames_damaged", "frames_stale", "shed_keyframe_jump")):
         yield Finding("delivery", "weak", f"{lost} frames damaged or late", "Use a cable, and RTSP over TCP.")
     if not survey.colours:
-        yield Finding("face size", "FAIL", "no face with bare skin in view", explain("no_face").remedy)
+        yield Finding("face size", "FAIL", "no face with bare skin in view", explain(Status.NO_FACE).remedy)
         return
     face = float(np.median(survey.widths))
     figure = f"{face:.0f} px wide, in {len(survey.widths) / len(survey.times):.0%} of frames"
-    yield Finding("face size", _grade(face, FACE_PIXELS), figure, explain("face_too_small").remedy)
+    yield Finding("face size", _grade(face, FACE_PIXELS), figure, explain(Status.FACE_TOO_SMALL).remedy)
     yield _light(survey)
     yield _pulse(survey)
 
@@ -73,11 +74,11 @@ def _pulse(survey: Survey) -> Finding:
     seconds = {row["t"] for row in windows}
     if not seconds:
         return Finding("pulse", "FAIL", "no face stayed for a whole window", "Watch for longer, with --seconds.")
-    readings = [row for row in windows if row["status"] == "ok"]
+    readings = [row for row in windows if row["status"] == Status.OK]
     share = survey.share_read()
     figure = f"a reading in {share:.0%} of {len(seconds)} windows"
     if readings:
         figure += f", median {np.median([row['hr_bpm'] for row in readings]):.0f} bpm"
-    causes = Counter(row["status"] for row in windows if row["status"] != "ok")
+    causes = Counter(row["status"] for row in windows if row["status"] != Status.OK)
     advice = explain(max(causes, key=causes.__getitem__, default="ok"))
     return Finding("pulse", _grade(share, READINGS_SHARE), figure, f"{advice.why}. {advice.remedy}")

@@ -11,6 +11,7 @@ import zmq
 from rppg_engine.engine import RunError
 from rppg_engine.nodes.face.models import model_folder
 from rppg_engine.nodes.pressure.person import DEMO_PERSON
+from rppg_engine.nodes.records.statuses import Status
 from rppg_engine.nodes.simulation.camera import DEMO_BPM, SimulatedCamera
 from rppg_engine.nodes.video.sampling import to_rgb
 from rppg_engine.tools import api
@@ -42,8 +43,8 @@ def _self_test(camera: SimulatedCamera) -> Finding:
     started = time.monotonic()
     graph = api.load("bp_live", {f"bp.{name}": fact for name, fact in DEMO_PERSON._asdict().items()})
     *_, last = api.push(graph, ((each, to_rgb(camera.frame(each))) for each in times))
-    right = last["status"] == "ok" and abs(last["hr_bpm"] - DEMO_BPM) <= 1 and last["sbp_interval"] is not None
-    read = f"{last['hr_bpm']:.1f} bpm" if last["status"] == "ok" else last["status"]
+    right = last["status"] == Status.OK and abs(last["hr_bpm"] - DEMO_BPM) <= 1 and last["sbp_interval"] is not None
+    read = f"{last['hr_bpm']:.1f} bpm" if last["status"] == Status.OK else last["status"]
     figure = (
         f"{_SELF_TEST_SECONDS} s of a rendered {DEMO_BPM:g} bpm read as {read} in {time.monotonic() - started:.1f} s"
     )

@@ -12,6 +12,7 @@ from rppg_engine.engine import Keyed, Node, Skip, Tick
 from rppg_engine.engine.message import Message
 from rppg_engine.engine.runtime.run import Run
 from rppg_engine.nodes.face.payloads import Face, Skin
+from rppg_engine.nodes.records.statuses import Status
 from rppg_engine.nodes.video.files import VideoFile
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.tools import api
@@ -41,12 +42,14 @@ class Survey:
 
     def windows(self) -> list[dict[str, Any]]:
         """The records for which a window was full."""
-        return [row for row in self.records if row["status"] != "warming_up"]
+        return [row for row in self.records if row["status"] != Status.WARMING_UP]
 
     def share_read(self) -> float:
         """Of the windows, those with a reading of any face."""
         windows = self.windows()
-        return len({row["t"] for row in windows if row["status"] == "ok"}) / max(1, len({row["t"] for row in windows}))
+        return len({row["t"] for row in windows if row["status"] == Status.OK}) / max(
+            1, len({row["t"] for row in windows})
+        )
 
     def look(self, time: float, frame: Frame, faces: Keyed[Face], skins: Keyed[Skin]) -> None:
         self.times.append(time)

@@ -11,7 +11,7 @@ import uvicorn
 
 from rppg_engine.engine import RunError, UsageError
 from rppg_engine.engine.runtime.run import Run
-from rppg_engine.nodes.sinks.addresses import is_loopback
+from rppg_engine.nodes.network.addresses import is_loopback
 from rppg_engine.tools.running.serve.application import Site
 from rppg_engine.tools.running.serve.visits import Visits, visitors_graph
 

@@ -6,7 +6,7 @@ import hmac
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
-from rppg_engine.nodes.sinks.addresses import is_loopback
+from rppg_engine.nodes.network.addresses import is_loopback
 
 # The page's script sends it. A browser lets another site's script do so only with our leave, which it never gets.
 _SCRIPT_HEADER = "x-requested-with"
