@@ -134,7 +134,9 @@ class _Bench:
         """The method `none` is the baseline: a plain re-encode."""
         path = self._scratch / "relit.mp4"
         rhythm = pulse if isinstance(pulse, Rhythm) else Rhythm(pulse, harmonics=(1.0,))
-        changes: dict[str, Any] = {"output.path": str(path), "relight.mask": test != "unmasked"}
+        path.unlink(missing_ok=True)
+        # A leak is a figure here, and no reason to stop.
+        changes: dict[str, Any] = {"relight.check": False, "output.path": str(path), "relight.mask": test != "unmasked"}
         if isinstance(pulse, Rhythm):
             changes["relight.waveform"] = str(self._write_waveform(pulse))
         else:
@@ -159,9 +161,13 @@ class _Bench:
         )
         if abs(rhythm.bpm - self._own_bpm) >= _APART_BPM:
             for region in measures.REGIONS[:-1]:
-                for name in ("green", "pos") if region in after and region in self.before else ():
+                for name in ("green", "pos", "chrom") if region in after and region in self.before else ():
                     was, left = (METHODS[name](video[region], GRID_HZ) for video in (self.before, after))
                     trial.remnants[f"{region} {name}"] = measures.remnant(was, left, self._old, target)._asdict()
+            # Along the axis on which the head beat more.
+            axis = np.argmax([measures.amplitude(measures.in_band(each), self._old) for each in self.before["motion"]])
+            was, left = (video["motion"][axis] for video in (self.before, after))
+            trial.remnants["face motion"] = measures.remnant(was, left, self._old, target)._asdict()
         return trial
 
     def _old_pulse(self) -> Signal:
@@ -169,7 +175,7 @@ class _Bench:
         reference = self._clip.reference
         if reference.times is not None and reference.ppg is not None:
             return measures.in_band(np.interp(self._times, reference.times, reference.ppg))
-        hertz = (reference.mean_bpm or 0) / 60
+        hertz = (reference.mean_bpm or float(np.mean(list((reference.window_bpm or {}).values())))) / 60
         return measures.in_band(METHODS["pos"](self.before["face"], GRID_HZ), (hertz - 0.15, hertz + 0.15))
 
     def _write_waveform(self, pulse: Rhythm) -> Path:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -31,28 +31,57 @@ _BESIDE_HZ = (-0.4, -0.3, -0.2, 0.2, 0.3, 0.4)
 _FOREHEAD = [103, 67, 109, 10, 338, 297, 332, 333, 299, 337, 151, 108, 69, 104]
 _CHEEK = [117, 118, 101, 36, 206, 207, 187, 123]
 _CHIN = 152
+_CORNERS = 60
 
 
 def read_regions(path: Path) -> dict[str, Signal]:
     """The mean colour (3, samples) of each of `REGIONS` in view, on an even grid from time 0. Empty without a face.
 
+    With the face comes `motion` (2, samples): how far points on it have moved across and down, in pixels.
     Each video is tracked by itself: landmarks from the original sway with its pulse, and would carry that across.
     """
     tracker = FaceTracker(max_faces=1)
     tracker.open()
-    times, colours, end = [], [], 0.0
+    times, colours, places, end = [], [], [], 0.0
+    points = _Points()
     for frame in frames_of(path):
         end = frame.time
         for face in tracker.process(frame, Tick(time=frame.time)).values():
             if isinstance(face, Face):
                 times.append(frame.time)
                 colours.append(_colours(frame, face))
+                places.append(points.follow(frame, face))
     grid, regions = np.arange(0, end + 1e-6, 1 / GRID_HZ), {}
     for name, trace in zip(REGIONS, np.reshape(colours, (-1, len(REGIONS), 3)).transpose(1, 2, 0), strict=True):
         seen = np.array(times)[known := np.isfinite(trace[0])]
         if len(seen) and np.ptp(seen) >= WINDOW_SECONDS and known.mean() > 0.9:
             regions[name] = np.array([np.interp(grid, seen, channel[known]) for channel in trace])
+    if "face" in regions:
+        regions["motion"] = np.array([np.interp(grid, times, axis) for axis in np.transpose(places)])
     return regions
+
+
+class _Points:
+    """Corners on the face, followed by Lucas-Kanade, as Balakrishnan et al. (2013) read a pulse from the head."""
+
+    def __init__(self) -> None:
+        self._grey: NDArray[np.uint8] | None = None
+        self._corners: Any = None
+        self._place = np.zeros(2)
+
+    def follow(self, frame: Frame, face: Face) -> Signal:
+        """The sum so far of the points' mean movement."""
+        grey = np.asarray(cv2.cvtColor(to_rgb(frame), cv2.COLOR_RGB2GRAY), np.uint8)
+        if self._corners is not None and self._grey is not None and self._grey.shape == grey.shape:
+            moved, found, _ = cv2.calcOpticalFlowPyrLK(self._grey, grey, self._corners, None)  # type: ignore[call-overload]
+            if (kept := found[:, 0] > 0).any():
+                self._place = self._place + (moved - self._corners)[kept, 0].mean(axis=0)
+            self._corners = moved[kept]
+        if self._corners is None or len(self._corners) < _CORNERS / 4:
+            inside = cv2.fillPoly(np.zeros_like(grey), [face.landmarks[OUTLINE, :2].astype(np.int32)], 255)
+            self._corners = cv2.goodFeaturesToTrack(grey, _CORNERS, 0.01, face.width / 30, mask=inside)
+        self._grey = grey
+        return self._place
 
 
 def fidelity(original: Path, copy: Path) -> tuple[float, float]:

@@ -10,7 +10,7 @@ from rppg_engine.tools.evaluation.metrics import Figures, Reading, summarise
 
 Trials = Sequence[dict[str, Any]]
 
-_GOAL_DB, _NECK_GOAL_DB = 20, 15
+_GOAL_DB, _OTHER_GOAL_DB = 20, 15
 # Noise alone reads twice its RMS about one time in twenty.
 _ABOVE_NOISE_DB = 6
 
@@ -97,7 +97,7 @@ def _by_group(trials: Trials, groups: dict[str, list[str]]) -> Iterator[str]:
 
 def _still_there(trials: Trials, place: str) -> str:
     """In how many trials the old pulse has neither fallen by the goal nor sunk into the noise."""
-    goal = _NECK_GOAL_DB if place.startswith("neck") else _GOAL_DB
+    goal = _OTHER_GOAL_DB if place.startswith("neck") or place.endswith("motion") else _GOAL_DB
     found = [trial["remnants"][place] for trial in trials if place in trial["remnants"]]
     return f"{sum(each['down_db'] < min(goal, each['floor_db'] - _ABOVE_NOISE_DB) for each in found)} of {len(found)}"
 
