@@ -104,7 +104,7 @@ def findings(
         weights = (clearness * (present | on_skin) * (was < _LARGEST[:, None] ** 2))[..., line]
         levels = (_level(weights[:, kind], was[:, kind, line], left[:, kind, line]) for kind in (_COLOUR, _MOTION))
         bpm, clear = 60 * float(hertz[line]), bool(scores[best] >= 1)
-        leak = _leak(leaking[..., max(line - 1, 0) : line + 2].max(axis=-1), regions) if clear else None
+        leak = _leak(leaking[..., max(line - 1, 0) : line + 2].max(axis=-1), left[..., line], regions) if clear else None
         found.append(Finding(bpm, clear, next(levels), next(levels), not hidden[region, line], leak))
         scores[..., max(line - 2 * _BINS_PER_LINE, 0) : line + 2 * _BINS_PER_LINE + 1] = 0
     return found
@@ -163,7 +163,9 @@ def _level(clearness: Signal, was: Signal, left: Signal) -> Level | None:
     return Level(float(np.sqrt(was[best])), float(np.sqrt(left[best]))) if clearness[best] else None
 
 
-def _leak(over_noise: Signal, regions: Floats) -> Leak | None:
-    region, reading = best = np.unravel_index(over_noise.argmax(), over_noise.shape)
+def _leak(over_noise: Signal, power: Signal, regions: Floats) -> Leak | None:
+    _, reading = best = np.unravel_index(over_noise.argmax(), over_noise.shape)
+    # The clearest region may be a wide one, in which the place itself is diluted.
+    region = (power * (over_noise > 0))[:, reading].argmax()
     y, x = (np.indices((SIDE, SIDE)).reshape(2, -1) + 0.5) @ regions[region] / SIDE
     return Leak(READINGS[reading], float(x), float(y), over_noise[best] > _ANYWHERE) if over_noise[best] else None

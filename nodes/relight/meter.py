@@ -66,10 +66,14 @@ class Meter:
         level = np.maximum(after + before, 0) / 2 + DARK_LEVEL
         change = after - before + slope_along(level, enlarged(rest, level))
         surprise = np.square(change[..., 1] / (_OUTLIER_SHARE * level[..., 1] + _OUTLIER_LEVELS))
-        if last is now or np.count_nonzero(surprise > 1) > _CUT_SHARE * surprise.size:
+        outliers = (surprise > 1).astype(np.float32)
+        if last is now or outliers.mean() > _CUT_SHARE:
             return picture, Step(np.zeros_like(picture), np.zeros_like(rest), texture, cut=True)
-        weight = 1 / (1 + np.square(surprise))
+        weight = np.maximum(1 - np.square(surprise / 2), 0)
         colour = filled_ratio(weighted(change, weight), weighted(level, weight), _FILL_LEVEL, levels=3)
+        # Where something has just appeared, even the pixels that happen to be alike say nothing.
+        appeared = cv2.dilate((cv2.blur(outliers, (5, 5)) > _CUT_SHARE).view(np.uint8), np.ones((5, 5), np.uint8))
+        colour[appeared > 0] = 0
         return picture, Step(colour, halved(flow) + rest, texture, cut=False)
 
     def _coarse_flow(self, before: NDArray[np.uint8], after: NDArray[np.uint8]) -> Floats:

@@ -39,7 +39,7 @@ class Dubbing:
         lead = time - self.reached
         if lead < -_SLACK_SECONDS or time < 0:
             return
-        if not self._format or lead > 2 * _LONGEST_HOLE_SECONDS:
+        if not self._samples or lead > 2 * _LONGEST_HOLE_SECONDS:
             self._samples = max(self._samples, round(time * _RATE))
         elif lead > _SLACK_SECONDS:
             self._fill(time)

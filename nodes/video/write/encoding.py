@@ -23,7 +23,7 @@ _X264 = "chroma-qp-offset=-12:fast-pskip=0:dct-decimate=0:deadzone-inter=6:psy=0
 
 
 # The default cap on the bit rate: a multiple of a file's own, and for a source that has none, bits for each pixel.
-_TIMES_THE_SOURCE, _BITS_PER_PIXEL = 2.5, 0.2
+_TIMES_THE_SOURCE, _BITS_PER_PIXEL, _LEAST_BIT_RATE = 2.5, 0.2, 500_000
 _KEYFRAME_SECONDS, _STREAM_KEYFRAME_SECONDS = 10.0, 2.0
 # Tags that describe a container, and would be untrue of the new one.
 _CONTAINER_TAGS = {"major_brand", "minor_version", "compatible_brands", "encoder", "duration"}
@@ -63,7 +63,7 @@ class Encoder:
         self._file_sound: FileSound | None = None
         if first.origin:
             self._follow_file(first, Path(first.origin), stream)
-        self._cap(_TIMES_THE_SOURCE * first.bit_rate or _BITS_PER_PIXEL * self._pixel_rate())
+        self._cap(_TIMES_THE_SOURCE * first.bit_rate or max(_BITS_PER_PIXEL * self._pixel_rate(), _LEAST_BIT_RATE))
         if first.comment:
             container.metadata["title" if stream else "comment"] = first.comment
 

@@ -41,7 +41,7 @@ class VideoWriter(Node):
     preset: Literal["ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow"] = "superfast"
     """x264's trade of speed for size."""
     max_mbps: Annotated[float, Field(ge=0, le=1000)] | None = None
-    """A cap on the picture's Mbit/s; 0 is none. Unset: 2.5 times a source file's, or else 0.2 bit a pixel."""
+    """A cap on the picture's Mbit/s; 0 is none. Unset: 2.5 times a source file's, or else 0.2 bit a pixel, from 0.5."""
     keyframe_seconds: Annotated[float, Field(gt=0, le=600)] | None = None
     """The longest time between keyframes. Unset: 10 in a file, and 2 in a stream."""
     keep_tags: bool = False

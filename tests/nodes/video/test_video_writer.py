@@ -141,3 +141,25 @@ def test_refusals(tmp_path):
         VideoWriter(path="a.csv")
     with pytest.raises(RunError, match="No such file"):
         VideoWriter(path=str(tmp_path / "absent" / "a.mp4")).open()
+
+
+def test_the_bit_rate_is_capped_and_keyframes_come_as_asked(tmp_path):
+    frames = [replace(frame, bit_rate=100_000) for frame in grey_frames(180)]
+    sizes = {}
+    for cap in (None, 0.1, 0):
+        with av.open(str(write(frames, tmp_path / f"{cap}.mp4", max_mbps=cap, keyframe_seconds=2))) as container:
+            packets = [packet for packet in container.demux(video=0) if packet.size]
+        sizes[cap] = 8 * sum(packet.size for packet in packets) / 6
+        assert np.diff([i for i, packet in enumerate(packets) if packet.is_keyframe] + [180]).max() <= 60
+    assert sizes[0.1] < 120_000 < 200_000 < sizes[None] < 300_000 < sizes[0]
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+def test_place_and_device_pass_only_when_asked_for(tmp_path, suffix):
+    tags = "-metadata", "location=+48.8577+002.2950/", "-metadata", "model=Pear 9", "-metadata:s", "handler_name=Pear"
+    original = source(tmp_path / "a.mov", *tags)
+    plain, kept = (write(read_frames(original), tmp_path / f"{keep}{suffix}", keep_tags=keep) for keep in (False, True))
+    for private in (b"Pear", b"48.85", b"loci"):
+        assert private not in plain.read_bytes()
+    with av.open(str(kept)) as container:
+        assert {"Pear 9", "+48.8577+002.2950/"} <= set(container.metadata.values())

@@ -1,5 +1,6 @@
 import re
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from support.clips import clip
 
 torch = pytest.importorskip("torch")
 
-from rppg_engine.nodes.relight.network import RePPG  # noqa: E402
+from rppg_engine.nodes.relight.network import PULSE_UNIT, RePPG  # noqa: E402
 from rppg_engine.training.relight import footage, losses, phases, train  # noqa: E402
 from rppg_engine.training.relight.checkpoint import Checkpoint  # noqa: E402
 from rppg_engine.training.relight.footage import Take  # noqa: E402
@@ -87,6 +88,26 @@ def test_the_command_trains_on_a_manifest_and_carries_on_after_a_stop(tmp_path, 
     settings = {"relight.method": "neural", "relight.weights": str(tmp_path / "whole.npz")}
     api.run(api.load("relight", settings | {"output.path": str(tmp_path / "o.mp4")}), clip(72, seconds=2.5))
     assert (tmp_path / "o.mp4").exists()
+
+
+def test_a_pulse_is_implanted_in_footage_with_its_true_size_and_colour(tmp_path):
+    video = clip(None, seconds=5.2, size=(160, 160), face_width=80)
+    takes = footage.takes(footage.implanted([video], pulses=2, seed=0), 32, tmp_path)
+    assert [take.kind for take in takes] == ["implanted"] * 2
+    first, second = (np.load(take.pictures).astype("f4")[:, 10:22, 10:22, 1].mean(axis=(1, 2)) for take in takes)
+    # The footage's own changes are the same in both, and drop out.
+    difference = (second - first) / first.mean() / PULSE_UNIT
+    assert np.polyfit(takes[0].pulse - takes[1].pulse, difference, 1)[0] == pytest.approx(1, abs=0.25)
+    red, green, blue = takes[0].signature[16, 16]
+    assert green < blue < red < 0
+
+
+@pytest.mark.parametrize(("share_read", "left"), [(1, 0), (0, 1), (0.5, 0.25), (-1, 4)])
+def test_the_remnant_is_the_power_that_undrawing_leaves(share_read, left):
+    signature, pictures = torch.full((3, 4, 4), -0.01), torch.rand(150, 3, 4, 4)
+    model = SimpleNamespace(pulse_of_one=lambda shown: shown * signature)
+    one = phases.Clip(pictures, torch.ones(4, 4), wave(72), signature, 30.0)
+    assert phases.remnant(model, one, pictures, share_read * wave(72) + 3).item() == pytest.approx(left, abs=1e-4)
 
 
 def stopping_at_epoch_1(losses):
