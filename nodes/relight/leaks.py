@@ -104,7 +104,9 @@ def findings(
         weights = (clearness * (present | on_skin) * (was < _LARGEST[:, None] ** 2))[..., line]
         levels = (_level(weights[:, kind], was[:, kind, line], left[:, kind, line]) for kind in (_COLOUR, _MOTION))
         bpm, clear = 60 * float(hertz[line]), bool(scores[best] >= 1)
-        leak = _leak(leaking[..., max(line - 1, 0) : line + 2].max(axis=-1), left[..., line], regions) if clear else None
+        leak = (
+            _leak(leaking[..., max(line - 1, 0) : line + 2].max(axis=-1), left[..., line], regions) if clear else None
+        )
         found.append(Finding(bpm, clear, next(levels), next(levels), not hidden[region, line], leak))
         scores[..., max(line - 2 * _BINS_PER_LINE, 0) : line + 2 * _BINS_PER_LINE + 1] = 0
     return found
