@@ -94,7 +94,7 @@ class Decoder:
         self._check_size(self._context.width, self._context.height)
         if decoding.hardware and not self._context.is_hwaccel:
             raise self._not_on_hardware()
-        # Frame threads may hand out a reordered picture before it is marked as damaged, and hide damage in H.265.
+        # Frame threads may hand out a reordered picture before it is marked as damaged.
         exact = self.codec == "h264" and not self._context.has_b_frames and not decoding.hardware
         self.threads = max(decoding.threads, min(decoding.cores, _MOST_THREADS) if exact else 1)
         self._context.thread_count, self._context.thread_type = self.threads, "AUTO"
