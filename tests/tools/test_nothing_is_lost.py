@@ -29,6 +29,7 @@ OLD = b"what it held before\n"
 WRITERS = {
     "run": (["run", "words.yaml", "-i", "a", "-o", "out.csv"], "out.csv"),
     "record": (["run", "words.yaml", "-i", "a", "--record", "words=out.rppg"], "out.rppg"),
+    "measure": (["measure", "short.mp4", "-o", "out.csv"], "out.csv"),
     "relight": (["run", "relight", "-i", "short.mp4", "-o", "out.mp4", "--set", "relight.bpm=90"], "out.mp4"),
     "report": (["report", RELEASED / "records/live.csv", "-o", "out.png"], "out.png"),
     "draw": (["draw", "words.yaml", "-o", "out.mmd"], "out.mmd"),
@@ -156,6 +157,11 @@ def test_a_batch_does_not_take_results_with_other_output_settings_for_finished()
     other = rppg_engine(*arguments, "--set", "output.crf=30")
     assert other.returncode == 2
     assert "other settings" in other.stderr
+
+
+def test_a_batch_does_not_take_another_commands_results_for_finished():
+    assert rppg_engine("measure", "short.mp4", "-o", "out/").returncode == 0
+    assert "another graph" in rppg_engine("run", "bp_live", "-i", "short.mp4", "-o", "out/").stderr
 
 
 def test_a_file_and_a_camera_in_one_csv_keep_the_time_columns():

@@ -8,7 +8,14 @@ from typing import Annotated
 
 import typer
 
-from rppg_engine.tools.commands.options import EndOption, SetOption, StartOption, parse_settings
+from rppg_engine.tools.commands.options import (
+    EndOption,
+    FormatOption,
+    SetOption,
+    StartOption,
+    output_folder,
+    parse_settings,
+)
 
 
 def measure(
@@ -43,9 +50,7 @@ def measure(
         Path | None, typer.Option(metavar="FILE.csv", help="Write that series as a table, with its beats marked.")
     ] = None,
     graph: Annotated[str, typer.Option("--graph", metavar="GRAPH", help="The graph that reads them.")] = "bp_live",
-    suffix: Annotated[
-        str | None, typer.Option("--format", metavar="EXTENSION", help="Of the files in an output folder, such as csv.")
-    ] = None,
+    suffix: FormatOption = None,
 ) -> None:
     """Give one result for each source and face: heart rate, variability, breathing and pressure."""
     from rppg_engine.engine import UsageError, logs
@@ -56,14 +61,12 @@ def measure(
     logs.configure_logging()
     logs.divert_prints()
     job = MeasuringJob(graph, parse_settings(settings), False, start, end, seconds, waveform)
-    if output is not None and (output.endswith("/") or os.path.isdir(output)):  # noqa: PTH112
+    if folder := output_folder(output, suffix):
         from rppg_engine.tools.running.batch.files import run_files
 
         if pulse:
             raise UsageError("--pulse writes one file, and -o names a folder; --waveform puts the pulse in each result")
-        return run_files(job, sources or [], Path(output), suffix, None)
-    if suffix:
-        raise UsageError("--format is for an output folder; a file's extension picks its format")
+        return run_files(job, sources or [], folder, suffix, None)
     with ExitStack() as stack:
         measuring = MeasuringRun(job.load(output), jobs.expand_inputs(sources or []), silent=False, pulse=pulse)
         if os.isatty(1):

@@ -1,6 +1,8 @@
 """Arguments that several commands take."""
 
+import os
 import re
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,6 +12,9 @@ GraphArgument = Annotated[
 ]
 SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="NODE.PARAM=VALUE", help="Change a parameter. Repeatable.")
+]
+FormatOption = Annotated[
+    str | None, typer.Option("--format", metavar="EXTENSION", help="Of the files in an output folder, such as csv.")
 ]
 
 
@@ -24,6 +29,17 @@ StartOption = Annotated[
     float | None, typer.Option(parser=_seconds, metavar="TIME", help="Read from here on: seconds, or as in 1:30.")
 ]
 EndOption = Annotated[float | None, typer.Option(parser=_seconds, metavar="TIME", help="Read up to here.")]
+
+
+def output_folder(output: str | None, suffix: str | None) -> Path | None:
+    """The folder that `-o` names, if it names one."""
+    from rppg_engine.engine import UsageError
+
+    if output is not None and (output.endswith("/") or os.path.isdir(output)):  # noqa: PTH112
+        return Path(output)
+    if suffix:
+        raise UsageError("--format is for an output folder; a file's extension picks its format")
+    return None
 
 
 def parse_settings(settings: list[str] | None, option: str = "--set", form: str = "NODE.PARAM=VALUE") -> dict[str, str]:

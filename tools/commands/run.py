@@ -3,12 +3,19 @@
 import os
 from contextlib import ExitStack
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from rppg_engine.tools.commands.options import EndOption, GraphArgument, SetOption, StartOption, parse_settings
+from rppg_engine.tools.commands.options import (
+    EndOption,
+    FormatOption,
+    GraphArgument,
+    SetOption,
+    StartOption,
+    output_folder,
+    parse_settings,
+)
 
 
 class LogFormat(StrEnum):
@@ -46,9 +53,7 @@ def run(
         list[str] | None,
         typer.Option(metavar="NODE=FILE.rppg", help="Record a node's output; -i FILE.rppg replays it. Repeatable."),
     ] = None,
-    suffix: Annotated[
-        str | None, typer.Option("--format", metavar="EXTENSION", help="Of the files in an output folder, such as csv.")
-    ] = None,
+    suffix: FormatOption = None,
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster, one source to a task or actor.")
     ] = None,
@@ -77,14 +82,12 @@ def run(
     if (preview or browser_camera) and serve is None:
         raise UsageError(f"{'--preview' if preview else '--browser-camera'} is part of the live page; add --serve PORT")
     job = jobs.Job(graph, parse_settings(settings), waveform, start, end)
-    if output is not None and (output.endswith("/") or os.path.isdir(output)):  # noqa: PTH112
+    if folder := output_folder(output, suffix):
         from rppg_engine.tools.running.batch.files import run_files
 
         if record or serve or profile:
             raise UsageError("--record, --serve and --profile are for one run, and -o names a folder")
-        return run_files(job, inputs or [], Path(output), suffix, cluster)
-    if suffix:
-        raise UsageError("--format is for an output folder; a file's extension picks its format")
+        return run_files(job, inputs or [], folder, suffix, cluster)
     loaded, sources = job.load(output), jobs.expand_inputs(inputs or [])
     if cluster:
         from rppg_engine.tools.running.batch.cameras import relay_from_cluster

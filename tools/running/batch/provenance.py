@@ -70,9 +70,10 @@ def files_read(graph: Graph) -> Iterator[Path]:
 
 
 def settings_of(graph: Graph) -> str:
-    output = changed_parameters(graph.steps[OUTPUT_NODE].node)
-    output.pop("path", None)
-    return fingerprint(_digest(_outline(graph)), sorted(output.items()))
+    output = graph.steps[OUTPUT_NODE]
+    parameters = changed_parameters(output.node)
+    parameters.pop("path", None)
+    return _digest(_outline(graph) | {OUTPUT_NODE: (type(output.node).__name__, dict(output.producers), parameters)})
 
 
 def matches_version_1(graph: Graph, digest: str) -> bool:
