@@ -72,7 +72,7 @@ class Zones:
         """Where the face with these (n, 3) landmarks is, given the zone that it has been in."""
         shares = np.clip([landmarks[:, :2].min(axis=0), landmarks[:, :2].max(axis=0)] / np.array(self._size), 0, 1)
         (left, top), (right, bottom) = shares.tolist()
-        return Place((left, top, right - left, bottom - top), self.name(face, current))
+        return Place((left, top, right - left, bottom - top), self.name(face, current) or current)
 
     def name(self, face: Square, current: str | None = None) -> str | None:
         """The first zone that holds `face`. Leaving the `current` one takes a clear step."""

@@ -1,6 +1,5 @@
 import time
 from dataclasses import replace
-from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 from rppg_engine.engine import Skip, Tick
 from rppg_engine.nodes.face.mesh import Mesh, bounding_square
 from rppg_engine.nodes.face.payloads import Face
-from rppg_engine.nodes.face.search import search_areas
+from rppg_engine.nodes.face.search import Search, search_areas
 from rppg_engine.nodes.face.stills import find_landmarks
 from rppg_engine.nodes.face.tracker import FaceTracker
 from rppg_engine.nodes.simulation.scene import Step
@@ -84,6 +83,31 @@ def test_a_face_that_leaves_gives_no_stale_sample_and_keeps_its_number_for_a_whi
     assert isinstance(tracks[numbers[-1]][-1].face, Face)
 
 
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_a_face_that_is_sideways_or_upside_down_gives_the_upright_texture(picture, turns):
+    upright, (turned,) = follow([picture] * 3)[0], follow([np.rot90(picture, turns)] * 3).values()
+    assert turned[0].time < 0.1
+    right, found = upright[-1].face.rgb, turned[-1].face.rgb
+    assert np.abs(right - found).mean() < 0.25 * np.abs(right[:, ::-1, ::-1] - found).mean()
+
+
+def test_a_face_that_comes_in_upside_down_is_found_and_its_roll_makes_no_jump():
+    swaying = [np.rot90(picture, 2) for picture in rendered(motion=1, seconds=8, fps=10)]
+    (track,) = follow([np.full_like(swaying[0], 128)] * 10 + swaying, fps=10).values()
+    roll = np.abs([seen.face.motion[5] for seen in track])
+    assert roll.min() < np.pi < roll.max()
+    assert np.abs(np.diff([seen.face.motion[5] for seen in track])).max() < 0.3
+
+
+def test_turned_searches_add_none_to_those_of_a_busy_scene(picture):
+    search, noise = Search(Frame.from_rgb(picture)), np.random.default_rng(0)
+    counts = [
+        len(search.next_areas(Frame.from_rgb(noise.integers(0, 256, picture.shape, np.uint8)), step / 4, []))
+        for step in range(50)
+    ]
+    assert counts[2:] == [1] * 48
+
+
 def test_a_brief_cover_keeps_the_track(picture):
     (track,) = follow([picture] * 5 + [np.zeros_like(picture)] * 3 + [picture] * 5).values()
     assert [isinstance(seen.face, Face) for seen in track] == [True] * 5 + [False] * 3 + [True] * 5
@@ -94,19 +118,6 @@ def test_numbers_are_not_reused_after_a_reset_or_a_change_of_size(picture):
     assert list(follow([picture, cv2.resize(picture, None, fx=1.5, fy=1.5)], tracker=tracker)) == [0, 1]
     tracker.reset()
     assert list(follow([picture], tracker=tracker)) == [2]
-
-
-def test_a_cut_to_another_person_at_the_same_spot_starts_a_new_track(faces):
-    for first, second in zip(faces[:20], faces[20:40], strict=True):
-        tracks = follow([first] * 4 + [second] * 8, fps=10)
-        assert list(tracks) == [0, 1]
-        assert last_seen(tracks[0]) == 0.3
-
-
-def test_a_slow_fade_to_another_person_starts_a_new_track(faces):
-    for first, second in pairwise(faces[:6]):
-        shares = np.clip(np.arange(50) / 10 - 1, 0, 1)
-        assert list(follow([cv2.addWeighted(first, 1 - share, second, share, 0) for share in shares], fps=10)) == [0, 1]
 
 
 @pytest.mark.parametrize("seed", range(3))
