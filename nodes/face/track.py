@@ -125,7 +125,9 @@ class Track:
         if time - self._consulted < min(_RECHECK_SECONDS, (time - self._seen - _RECHECK_SECONDS) / 2):
             return None
         self._consulted = time
-        landmarks, presence = self._mesh.fit(frame, self.square)
+        # Whatever hid the face may have dragged the flow along.
+        fits = (self._mesh.fit(frame, square) for square in (self._confirmed, self.square))
+        landmarks, presence = max(fits, key=lambda fit: fit[1])
         return Sighting.of(frame, landmarks, presence) if presence > 0 else None
 
     def likeness(self, found: Sighting) -> float:
@@ -154,7 +156,7 @@ class Track:
         self._travel, self._last_travel, self._calm = 0.0, 0.0, False
         self._aim, self._sighted = (math.inf,) * 3, math.inf
         self._look(frame)
-        self._continuity, self._jumped = Continuity(self._texture), False
+        self._continuity, self._jumped, self._confirmed = Continuity(self._texture), False, self.square
 
     def _look(self, frame: Frame) -> None:
         """Take the texture from where the shape now lies."""
@@ -231,6 +233,8 @@ class Track:
         new_pose = not (self._identity.knows_pose(found) or self._identity.doubted or changed)
         if new_pose or alike >= (SAME_PERSON if self._jumped else STRANGER):
             self._identity.accept(found, time)
+            if not self._identity.seems_covered(found):
+                self._confirmed = bounding_square(found.landmarks)
         elif changed:
             self.lost = True
         elif found.clear:
