@@ -89,8 +89,9 @@ class Search:
         elif not due.any():
             differs = np.abs(brightness - self._seen) > _CHANGE_LEVELS
             for face in known:
-                down = np.array([-math.sin(face.angle), math.cos(face.angle)])
-                body = Square(*(face[:2] + 1.9 * face.side * down), face.side)
+                # A known person's own movements, down to the waist, are no reason to look.
+                drop = 1.9 * face.side
+                body = Square(face.x - drop * math.sin(face.angle), face.y + drop * math.cos(face.angle), face.side)
                 differs &= ~(self._within(face, 0.9) | self._within(body, 1.5))
             changed = (differs & self._covers).any(axis=1)
             if not changed.any() and time - self._searched.max() < min(pause, _COMPANY_SECONDS) * _UNCHANGED_PATIENCE:

@@ -62,6 +62,10 @@ class Sight(NamedTuple):
 class Track:
     """Call `follow` with every frame until the track is `over`. While it is `lost`, it has no face to give."""
 
+    _texture: Floats
+    _consulted: float
+    _confirmed: Square
+
     def __init__(self, frame: Frame, time: float, found: Sighting, mesh: Mesh, refresh: float, zones: Zones) -> None:
         self.lost = self.over = False
         self.place = Place(None)

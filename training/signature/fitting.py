@@ -33,7 +33,7 @@ def cross_validate(recordings: Sequence[Descriptions]) -> tuple[dict[str, list[f
     """Likenesses between recordings of people left out of the fit: by person among their own, and among strangers."""
     names = sorted({recording.person for recording in recordings})
     own: dict[str, list[float]] = {}
-    strangers = []
+    strangers: list[float] = []
     for fold in range(_FOLDS):
         left_out = set(names[fold::_FOLDS])
         mean, projection = fit([recording for recording in recordings if recording.person not in left_out])

@@ -13,7 +13,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from rppg_engine.engine import RunError
-from rppg_engine.engine.graph.parameters import fresh
+from rppg_engine.engine.graph.parameters import fresh, parameter_names
 from rppg_engine.engine.graph.wiring import Graph
 from rppg_engine.nodes.pressure.person import Person
 from rppg_engine.tools.measuring.measurement import CAMERA_SECONDS, patience
@@ -35,7 +35,7 @@ def visitors_graph(graph: Graph, shared: bool) -> Graph:
     graph = measuring(graph, CAMERA_SECONDS)
     foreign = {"zones", *(Person._fields if shared else ())}
     for name, step in graph.steps.items():
-        defaults = {each.name: each.default for each in dataclasses.fields(step.node) if each.name in foreign}
+        defaults = {each: getattr(type(step.node), each) for each in foreign & {*parameter_names(type(step.node))}}
         graph.steps[name] = dataclasses.replace(step, node=fresh(step.node, **defaults), process=None)
     return graph
 
