@@ -20,7 +20,7 @@ RELEASES = "mediapipe>=0.10.5,<=0.10.21"
 # The models are platform-neutral, and a wheel is only unzipped. So the first try is for builds that every one of those
 # releases has, and the second for this interpreter's own, which is all that a private mirror may hold.
 _PLATFORMS = [f"--platform={glibc}_x86_64" for glibc in ("manylinux_2_28", "manylinux2014")]
-_BUILDS = (["--python-version=3.11", "--implementation=cp", "--abi=cp311", *_PLATFORMS], [])
+_BUILDS: tuple[list[str], ...] = (["--python-version=3.11", "--implementation=cp", "--abi=cp311", *_PLATFORMS], [])
 _PIP_OPTIONS = ("--no-deps", "--only-binary=:all:", "--no-input", "--disable-pip-version-check", "--retries=1")
 # Several times the largest wheel, and the largest model.
 _MOST_DOWNLOADED, _MOST_UNPACKED = 128 << 20, 8 << 20

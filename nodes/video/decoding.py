@@ -74,13 +74,14 @@ def open_input(
     # Probing decodes a few frames, so the size limit has to hold there already.
     options = options | {"max_pixels": str(MAX_PIXELS), "threads": "1"}
     try:
-        return av.open(
+        container: InputContainer = av.open(
             source, "r", demuxer, options, metadata_errors="replace", timeout=timeouts, hwaccel=decoding.accelerator()
         )
     except RuntimeError as error:
         if not decoding.hardware or isinstance(error, av.FFmpegError):
             raise
         raise RunError(f"{name} has no video that can be decoded on {decoding.hardware}") from None
+    return container
 
 
 class Decoder:

@@ -61,3 +61,13 @@ class Frames:
     def __call__(self, packet):
         self.first = rtp_time(packet) if self.first is None else self.first
         return self.change(packet, round((rtp_time(packet) - self.first) % 2**32 * FPS / 90_000))
+
+
+def frames_of(read):
+    return list(filter(is_frame, read))
+
+
+def assert_unbroken(read):
+    frames = frames_of(read)
+    assert set(np.diff([number_of(each.value) for each in frames]) % LENGTH) == {1}
+    assert not any(each.new_epoch for each in frames[1:])

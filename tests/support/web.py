@@ -2,10 +2,13 @@
 
 import re
 import ssl
+import subprocess
 import threading
 from contextlib import contextmanager, suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+from support.needs import program
 
 
 class _Handler(SimpleHTTPRequestHandler):
@@ -49,3 +52,12 @@ def web_server(folder, ranges=False, certificate=None):
             yield server
         finally:
             server.shutdown()
+
+
+def self_signed(folder):
+    """The files of a certificate for 127.0.0.1, and of its key."""
+    certificate, key = folder / "certificate.pem", folder / "key.pem"
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=a -addext subjectAltName=IP:127.0.0.1"
+    command = [program("openssl"), *request.split(), "-out", certificate, "-keyout", key]
+    subprocess.run(command, check=True, capture_output=True)
+    return certificate, key

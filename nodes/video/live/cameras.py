@@ -2,7 +2,7 @@
 
 import errno
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, cast
 
 import av
 from av.container import InputContainer
@@ -105,7 +105,7 @@ class DeviceCamera:
         """A device's packet is the driver's own memory, which is unmapped when the container closes."""
         copy: av.Packet[Any] = av.Packet(packet.size)
         if packet.size:
-            copy.update(memoryview(packet))
+            copy.update(cast(bytes, packet))
         copy.stream, copy.pts, copy.dts = packet.stream, packet.pts, packet.dts
         copy.is_keyframe, copy.is_corrupt = packet.is_keyframe, packet.is_corrupt
         return copy

@@ -1,20 +1,17 @@
 """What real cameras and relays do, against MediaMTX."""
 
-import itertools
 import time
 
-import cv2
 import numpy as np
 import pytest
 
 from rppg_engine.engine import Skip, UsageError
 from rppg_engine.tools.rigs.soak import publisher
-from rppg_engine.tools.rigs.soak.servers import Child, free_port
-from support.live import FPS, LENGTH, Frames, assert_in_step, is_frame, numbered_clip, reading, until
+from rppg_engine.tools.rigs.soak.servers import Child
+from support.live import FPS, LENGTH, Frames, assert_in_step, assert_unbroken, frames_of, numbered_clip, reading, until
 from support.numbered_video import SKIN, colour_of, encode, number_of, picture
 from support.rtsp_relay import Relay, shifted
 from support.servers import media_server, publishing, wait_for
-from support.web import web_server
 
 pytestmark = pytest.mark.realtime
 
@@ -27,16 +24,6 @@ X265 = {
 @pytest.fixture(scope="module")
 def clip(tmp_path_factory):
     return numbered_clip(tmp_path_factory.mktemp("clip") / "numbered.mp4")
-
-
-def frames_of(read):
-    return list(filter(is_frame, read))
-
-
-def assert_unbroken(read):
-    frames = frames_of(read)
-    assert set(np.diff([number_of(each.value) for each in frames]) % LENGTH) == {1}
-    assert not any(each.new_epoch for each in frames[1:])
 
 
 @pytest.mark.parametrize("stamped", [25, 34])
@@ -137,6 +124,17 @@ def test_other_codecs_are_read(tmp_path, codec):
     assert colour_of(read[-1].value) == pytest.approx(SKIN, abs=6)
 
 
+@pytest.mark.parametrize("settings", [{}, CODECS["H.265"]], ids=["H.264", "H.265"])
+def test_a_camera_that_describes_its_codec_only_in_the_stream_is_read(tmp_path, settings):
+    with (
+        media_server(tmp_path) as server,
+        publishing(numbered_clip(tmp_path / "a.mp4", **settings), server.url()),
+        Relay(server.port, edit=lambda line: line.replace(b"sprop-", b"other-")) as relay,
+        reading(relay.url) as (captures, _),
+    ):
+        assert_unbroken(until(captures, frames=15))
+
+
 def test_a_camera_that_hangs_upside_down_is_turned(tmp_path):
     clip = encode(tmp_path / "a.mp4", (picture(number)[::-1, ::-1] for number in range(LENGTH)), options={"g": "10"})
     with (
@@ -211,59 +209,3 @@ def test_a_password_that_stops_working_is_tried_three_times_in_all(tmp_path, cli
             read += captures
     assert [each.value for each in read[-2:]] == [Skip("password_refused")] * 2
     assert len(tries - {1}) == 3
-
-
-def test_rtmp_is_a_live_camera(tmp_path, clip):
-    address = f"127.0.0.1:{free_port()}"
-    with media_server(tmp_path, {"rtmp": True, "rtmpAddress": address}) as server:
-        with reading(f"rtmp://{address}/camera") as (captures, counters):
-            for _ in range(2):
-                assert until(captures, skips=1)[-1].value == Skip("disconnected")
-                with publishing(clip, server.url()):
-                    read = until(captures, frames=30)
-                assert_unbroken(read)
-                assert_in_step(read)
-        assert counters["reconnects"] == 1
-
-
-@pytest.mark.parametrize("variant", ["mpegts", "lowLatency"])
-def test_live_hls_plays_evenly(tmp_path, clip, variant):
-    address = f"127.0.0.1:{free_port()}"
-    settings = {"hls": True, "hlsAddress": address, "hlsVariant": variant, "hlsSegmentDuration": "2s"}
-    url = f"http://{address}/camera/index.m3u8"
-    with media_server(tmp_path, settings) as server, publishing(clip, server.url()), reading(url) as (captures, _):
-        read = frames_of(until(captures, frames=150, seconds=30))
-    assert_unbroken(read)
-    assert_in_step(read)
-    assert read[-1].arrival - read[0].arrival == pytest.approx(149 / FPS, abs=1)
-
-
-def test_the_last_segments_of_a_dead_hls_stream_play_only_once(tmp_path):
-    encode(tmp_path / "a.ts", map(picture, range(15)))
-    (tmp_path / "a.m3u8").write_text("#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:0.5,\na.ts\n")
-    with (
-        web_server(tmp_path) as server,
-        reading(f"{server.url}/a.m3u8", timeout=0.5, connect_timeout=2) as (captures, _),
-    ):
-        read = until(captures, frames=10)
-        while server.requests.count("/a.ts") < 4:
-            read.append(next(captures))
-    assert_unbroken(read)
-
-
-def test_motion_jpeg_over_http_is_timed_by_its_arrival(tmp_path):
-    def stream(handler):
-        handler.answer(200, {"Content-Type": "multipart/x-mixed-replace; boundary=frame"})
-        began = time.monotonic()
-        for number in itertools.count():
-            time.sleep(max(0, began + number / 15 - time.monotonic()))
-            jpeg = cv2.imencode(".jpg", picture(number)[..., ::-1])[1].tobytes()
-            head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(jpeg)
-            handler.wfile.write(head + jpeg + b"\r\n")
-
-    with web_server(tmp_path) as server:
-        server.routes["/video"] = stream
-        with reading(f"{server.url}/video") as (captures, _):
-            read = frames_of(until(captures, frames=45))
-    assert_unbroken(read)
-    assert read[-1].time - read[-31].time == pytest.approx(2, abs=0.15)

@@ -1,6 +1,5 @@
 import base64
 import os
-import subprocess
 import threading
 from contextlib import contextmanager, suppress
 
@@ -9,10 +8,9 @@ import pytest
 
 from rppg_engine.engine import RunError, UsageError
 from rppg_engine.nodes.video.source import Video
-from support.needs import program
 from support.numbered_video import encode, number_of
 from support.recorded import assert_plain, captures, pictures
-from support.web import web_server
+from support.web import self_signed, web_server
 
 COUNT = 120
 QUICK = {"preset": "ultrafast", "crf": "5", "g": "30"}
@@ -138,10 +136,7 @@ def test_what_a_server_does_wrong_is_named_without_the_password(tmp_path):
 
 
 def test_https_is_verified(tmp_path, monkeypatch):
-    certificate = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=a -addext subjectAltName=IP:127.0.0.1"
-    command = [program("openssl"), *request.split(), "-out", certificate[0], "-keyout", certificate[1]]
-    subprocess.run(command, check=True, capture_output=True)
+    certificate = self_signed(tmp_path)
     encode(tmp_path / "a.mkv", pictures())
     with web_server(tmp_path, certificate=certificate) as server:
         with pytest.raises(RunError, match=r"certificate is not trusted \(self.signed.*verify_tls"):
