@@ -200,7 +200,8 @@ class Receiver:
             if segmented:
                 self._segments.schedule(ticks * decoder.seconds_per_tick, self._clock.rate, now)
         arrival = max(now, self._segments.due)
-        self._deadline = arrival + self._camera.timeout
+        # The next segment is asked for, and so has the time of any answer.
+        self._deadline = arrival + (self._camera.patience if segmented else self._camera.timeout)
         with self._changed:
             jump = bool(self._queue) and now - self._queue[0].arrival > self._longest_wait
             if jump:

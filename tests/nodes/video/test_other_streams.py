@@ -74,7 +74,7 @@ def test_the_last_segments_of_a_dead_hls_stream_play_only_once(tmp_path):
     (tmp_path / "a.m3u8").write_text("#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:0.5,\na.ts\n")
     with (
         web_server(tmp_path) as server,
-        reading(f"{server.url}/a.m3u8", timeout=0.5, connect_timeout=2) as (captures, _),
+        reading(f"{server.url}/a.m3u8", connect_timeout=1.5) as (captures, _),
     ):
         read = until(captures, frames=10)
         while server.requests.count("/a.ts") < 4:
