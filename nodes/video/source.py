@@ -13,6 +13,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from rppg_engine.engine import Capture, Shed, Skip, Source, Tick, UsageError
+from rppg_engine.engine.transport.handover import from_thread
 from rppg_engine.nodes.records.statuses import Status
 from rppg_engine.nodes.video.containers import STDIN, is_endless
 from rppg_engine.nodes.video.decoding import Decoding
@@ -22,13 +23,14 @@ from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.live.cameras import Camera, DeviceCamera, NetworkCamera
 from rppg_engine.nodes.video.live.stream import read_camera
 from rppg_engine.nodes.video.network import Server
-from rppg_engine.nodes.video.read_ahead import read_ahead
 from rppg_engine.nodes.video.recorded import ASK_FOR_FPS, Span
 from rppg_engine.nodes.video.urls import is_url, public_name, scheme_of
 
 log = logging.getLogger(__name__)
 
 _DEVICE = re.compile(r"/dev/(video\d+|v4l/.+)")
+# Decoded while the nodes work on a batch of windows. They take 22 MB at 720p.
+_FRAMES_AHEAD = 16
 
 
 class Video(Source):
@@ -119,7 +121,9 @@ class Video(Source):
     def read(self, max_latency: float) -> Iterator[Capture]:
         if self._recording:
             frames = self._recording.frames(self.counters, self._span, self.audio)
-            return read_ahead(frames) if self._gains_from_a_thread() else frames
+            return (
+                from_thread(lambda put: all(map(put, frames)), _FRAMES_AHEAD) if self._gains_from_a_thread() else frames
+            )
         if self.input is None:
             return self._within_span(self._play_demo(max_latency))
         captures = read_camera(self._camera, self._decoding(), max_latency, self.run_context, self.check_clock)

@@ -1,32 +1,9 @@
-import itertools
-import threading
 
 import pytest
 
-from rppg_engine.engine import RunContext, RunError
-from rppg_engine.nodes.video.read_ahead import read_ahead
+from rppg_engine.engine import RunContext
 from rppg_engine.nodes.video.source import Video
 from support.numbered_video import encode, number_of, picture
-
-
-def test_items_come_in_order_and_then_the_error():
-    def breaking():
-        yield from range(50)
-        raise RunError("broke")
-
-    seen = []
-    with pytest.raises(RunError, match="broke"):
-        seen.extend(read_ahead(breaking()))
-    assert seen == list(range(50))
-
-
-def test_closing_ends_the_reading():
-    source = itertools.count()
-    ahead = read_ahead(source)
-    assert next(ahead) == 0
-    ahead.close()
-    assert next(source) < 20
-    assert "rppg-decoder" not in [thread.name for thread in threading.enumerate()]
 
 
 @pytest.mark.parametrize(("b_frames", "threads"), [(0, 4), (2, 1)])
