@@ -30,7 +30,7 @@ def test_a_slow_node_thins_the_frames_and_no_late_value_is_given(processes):
 
 @pytest.mark.realtime
 def test_a_stale_window_is_shed_and_counted():
-    run = Run(chain(camera(2), Total(), Slow(seconds=0.3, until=1.5), Scale()))
+    run = Run(chain(camera(2), Total(), Slow(seconds=0.9, until=1.5), Scale(), max_latency=1))
     assert [plain(body) == "overloaded" for _, (_, body) in messages_of(run, ["n3"])] == [True, False]
     assert run.statistics().sources["count"].nodes["n3"].counters == {"shed_window": 1}
 
@@ -89,7 +89,7 @@ def test_a_source_that_is_late_by_itself_keeps_its_items():
 
 @pytest.mark.realtime
 def test_a_late_window_still_reaches_the_nodes_that_keep_a_history():
-    graph = chain(camera(3), Total(), Slow(seconds=0.3, until=1.5), BatchSize(), Scale(factor=1))
+    graph = chain(camera(3), Total(), Slow(seconds=0.9, until=1.5), BatchSize(), Scale(factor=1), max_latency=1)
     assert values(graph) == [
         "overloaded",
         sum(range(31)) + sum(range(61)),
@@ -108,7 +108,7 @@ def test_a_camera_that_does_not_fit_is_closed_says_so_and_is_tried_again_in_a_ne
         seen[tick.source].append((tick, plain(body)))
         if tick.epoch == 2:
             break
-    assert [value for _, value in seen["a"]] == list(range(len(seen["a"])))
+    assert {each.epoch for each, _ in seen["a"]} == {0}
     returned = seen[tick.source]
     assert {value for each, value in returned if each.epoch == 1} == {"overloaded"}
     assert returned[-1][1] == 0

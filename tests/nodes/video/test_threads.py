@@ -1,4 +1,3 @@
-
 import pytest
 
 from rppg_engine.engine import RunContext
