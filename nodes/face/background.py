@@ -33,7 +33,9 @@ class Background:
             x, y = self._scatter.places
             vacant = np.ones(len(x), bool)
             for face in faces:
-                vacant &= (np.abs(x - face.x) > 0.8 * face.side) | (y < face.y - 0.9 * face.side)
+                # The body lies below the face, whichever way up that is.
+                offset = (x - face.x + 1j * (y - face.y)) / 1j ** round(face.angle / (np.pi / 2))
+                vacant &= (np.abs(offset.real) > 0.8 * face.side) | (offset.imag < -0.9 * face.side)
             count = np.count_nonzero(vacant)
             self._weights = vacant * np.float32(1 / count if count >= _MIN_SAMPLES else 0)
             mean = self._colours @ (samples @ self._weights)

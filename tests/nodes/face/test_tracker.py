@@ -87,6 +87,7 @@ def test_a_face_that_leaves_gives_no_stale_sample_and_keeps_its_number_for_a_whi
 def test_a_face_that_is_sideways_or_upside_down_gives_the_upright_texture(picture, turns):
     upright, (turned,) = follow([picture] * 3)[0], follow([np.rot90(picture, turns)] * 3).values()
     assert turned[0].time < 0.1
+    assert turned[-1].face.background == pytest.approx(upright[-1].face.background, abs=10)
     right, found = upright[-1].face.rgb, turned[-1].face.rgb
     assert np.abs(right - found).mean() < 0.25 * np.abs(right[:, ::-1, ::-1] - found).mean()
 
