@@ -1,4 +1,5 @@
 # Heart rate and blood pressure for each face, once a second, from a file or a camera.
+#   --set bp.age=47              also bp.sex, bp.height_cm and bp.weight_kg, of the person in view
 #   --set defaults.bundle=DIR    weights from `rppg-engine train bp`
 #   --set bp.profile=FILE        a profile from `rppg-engine calibrate`
 #   --set prompts.audit=true     each prompt, and the descriptor behind each phrase
@@ -6,6 +7,8 @@ version: 1
 include: heart_rate
 
 nodes:
+  window:
+    inputs: {face: face.face}  # for the signature that a profile is matched by
   observer:
     type: bp_observer
     inputs: {window: window.window, heart_rate: rate.heart_rate}
@@ -14,6 +17,6 @@ nodes:
     inputs: {observations: observer.observations}
   bp:
     type: bp_estimator
-    inputs: {observations: observer.observations, prompts: prompts.prompts}
+    inputs: {observations: observer.observations, prompts: prompts.prompts, window: window.window}
   record:
     inputs: {pressure: bp.pressure}

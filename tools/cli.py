@@ -37,6 +37,7 @@ TASKS: dict[str, dict[str, str]] = {
         "train relight": "train_relight:train_relight",
         "bp render": "bp:render",
         "bp score": "bp:score",
+        "bp prior": "bp:prior",
     },
     "Developers' rigs": {
         "bench": "bench:bench",
@@ -46,7 +47,7 @@ TASKS: dict[str, dict[str, str]] = {
 }
 COMMANDS = {name: target for commands in TASKS.values() for name, target in commands.items()}
 GROUPS = {
-    "bp": "Check blood-pressure weights on video.",
+    "bp": "Check blood-pressure weights on video, or fit the prior.",
     "models": "Manage the face models.",
     "train": "Train weights.",
 }

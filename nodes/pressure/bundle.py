@@ -9,34 +9,37 @@ from typing import Annotated, Any, Literal
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from rppg_engine.engine import UsageError
 from rppg_engine.nodes.pressure.stored import Positive, Stored
-from rppg_engine.nodes.pressure.trust import Calibration, Territory
+from rppg_engine.nodes.pressure.trust import Calibration, Territory, upgrade_calibration
 from rppg_engine.nodes.pressure.wording import State, Thresholds
 
 SHIPPED = Path(__file__).with_name("weights")
 DESCRIPTION, NETWORK, EMBEDDINGS, CARD = "bundle.json", "network.onnx", "embeddings.npy", "MODEL_CARD.md"
-BATCH = 8
-"""Observations in one pass of the exported net: a window of 10 s holds 7."""
+BATCHES = {1: 8, 2: 2}
+"""Observations in one pass of the exported net, by the bundle's version."""
 Samples = Annotated[int, Field(ge=16, le=120)]
+Stretch = Annotated[float, Field(ge=0, le=600)]
 
 
 class Description(Stored):
     format: Literal["rppg-engine bp bundle"]
-    version: Literal[1]
+    version: Literal[1, 2]
     digest: str
     """SHA-256 of the net and the embeddings together."""
     encoder: str
     samples: Samples
+    stretch: Stretch = 0
+    """Seconds over which beats were averaged. Version 1 averaged none."""
     thresholds: Thresholds
     states: tuple[State | None, ...]
     """The recording states that occurred in training."""
     capture_hz: Positive
     """The lowest frame rate in training."""
     territory: Territory
-    calibration: Calibration
+    calibration: Annotated[Calibration, BeforeValidator(upgrade_calibration)]
     report: dict[str, Any]
     """The data, the split and the figures, as the model card shows them."""
 
@@ -59,7 +62,8 @@ def _read_description(path: Path, _modified: int | None) -> Description:
 class Network:
     """A bundle's net with its embedding table. One instance serves one thread."""
 
-    def __init__(self, network: bytes, embeddings: bytes) -> None:
+    def __init__(self, network: bytes, embeddings: bytes, batch: int) -> None:
+        self._batch = batch
         self._net = cv2.dnn.readNetFromONNX(np.frombuffer(network, np.uint8))
         self._table: NDArray[np.float32] = np.load(io.BytesIO(embeddings), allow_pickle=False)
 
@@ -72,13 +76,13 @@ class Network:
             raise UsageError(f"{error.filename}: {error.strerror}") from None
         if digest(*files) != describe(folder).digest:
             raise UsageError(f"{folder}: {NETWORK} or {EMBEDDINGS} is damaged, or belongs to another bundle")
-        return cls(*files)
+        return cls(*files, BATCHES[describe(folder).version])
 
     def deviations(self, signals: NDArray[np.float32], prompts: NDArray[np.int64]) -> NDArray[np.float32]:
         """Each observation's SBP and DBP less the population's, (observations, 2), in mmHg."""
         outputs = []
-        for start in range(0, len(signals), BATCH):
-            rows = np.arange(start, start + BATCH) % len(signals)
+        for start in range(0, len(signals), self._batch):
+            rows = np.arange(start, start + self._batch) % len(signals)
             self._net.setInput(signals[rows], "signals")
             self._net.setInput(self._table[prompts[rows]], "embeddings")
             outputs.append(np.array(self._net.forward(), np.float32))

@@ -17,8 +17,9 @@ CHANNELS = ("red", "green", "blue")
 GREEN = 1
 DESCRIPTORS = ("variation", "trend", "reliability", "noise_ratio")
 VARIATION, TREND, RELIABILITY, NOISE_RATIO = range(4)
+BAND_HZ = (0.3, 12.0)
+"""Wider than a heart rate needs: the shape is in the harmonics."""
 
-_BAND_HZ = (0.3, 12.0)  # wider than a heart rate needs: the shape is in the harmonics
 _MODES = 9
 _MODE_BANDWIDTH_HZ = 3.0
 _LANCZOS_LOBES = 4
@@ -46,20 +47,24 @@ def observe(
     raw = (rgb - level) @ sampling + level
     cut_hz = samples / SECONDS
 
-    traces = filters.normalise(filters.detrend(raw, cut_hz, _BAND_HZ[0]))
+    traces = filters.normalise(filters.detrend(raw, cut_hz, BAND_HZ[0]))
     traces = filters.suppress_motion(traces, motion @ sampling)
     kept = _pulse_modes(traces, bpm, cut_hz)
     noise_ratio = np.sum((traces - kept) ** 2, axis=-1) / (np.sum(traces**2, axis=-1) + _TINY**2)
     # Skin darkens as it fills with blood.
-    pulse = -filters.band_pass(kept, cut_hz, *_BAND_HZ)
+    pulse = -filters.band_pass(kept, cut_hz, *BAND_HZ)
 
     rms = np.sqrt(np.mean(pulse * pulse, axis=-1))
     signals = pulse / (rms[..., None] + _TINY)
-    time = (np.arange(samples) - (samples - 1) / 2) / cut_hz
-    drift = filters.normalise(raw) @ (time / (time @ time))
     reliability = _next_beat_correlation(signals, 60 * cut_hz / bpm)
-    descriptors = np.stack([100 * rms, 100 * drift, reliability, noise_ratio], axis=-1)
+    descriptors = np.stack([100 * rms, 100 * drift_of(raw, cut_hz), reliability, noise_ratio], axis=-1)
     return Observed(signals.astype(np.float32), descriptors.astype(np.float32))
+
+
+def drift_of(rgb: NDArray[np.float32], rate_hz: float) -> NDArray[np.float64]:
+    """The slope of each trace (..., samples), as a share of its level per second."""
+    time = (np.arange(rgb.shape[-1]) - (rgb.shape[-1] - 1) / 2) / rate_hz
+    return np.asarray(filters.normalise(rgb) @ (time / (time @ time)))
 
 
 def _pulse_modes(traces: NDArray[np.float32], bpm: NDArray[np.float32], rate_hz: float) -> NDArray[np.float32]:
@@ -82,7 +87,7 @@ def _beat_centres(green: NDArray[np.float32], bpm: NDArray[np.float32], rate_hz:
     middle = (green.shape[-1] - 1) / 2
     time = (np.arange(green.shape[-1]) - middle) / rate_hz
     angular = 2 * np.pi * bpm / 60
-    pulse = -filters.normalise(filters.detrend(green, rate_hz, _BAND_HZ[0])) * np.hanning(time.size)
+    pulse = -filters.normalise(filters.detrend(green, rate_hz, BAND_HZ[0])) * np.hanning(time.size)
     phase = np.angle(np.sum(pulse * np.exp(-1j * angular[:, None] * time), axis=-1))
     slack = max(middle - SECONDS * rate_hz / 2, 0.0)
     centres: NDArray[np.float64] = middle + np.clip(-phase / angular * rate_hz, -slack, slack)

@@ -1,23 +1,29 @@
 """What the pressure stage hands on."""
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rppg_engine.engine import Payload
 
+Basis: TypeAlias = Literal["population", "demographic", "cuff"]
+
 
 class Observations(Payload):
     """The usable observations of one window. It holds nothing but measurements of the forehead."""
 
     times: tuple[float, ...]
-    """Media time in seconds of each one's middle, before it is moved onto the nearest beat."""
+    """Media time in seconds of each one's middle."""
     signals: NDArray[np.float32]
     """(observations, 3, samples)"""
     descriptors: NDArray[np.float32]
     """(observations, 3, 4)"""
     capture_hz: float
+    seconds: float = 0.0
+    """The length of the stretch whose beats were averaged; 0 where each observation is 2 s as they were seen."""
+    clarity: float = 1.0
+    """0 to 1: the share of the mean green beat's shape that is no noise. Without averaging it is not measured."""
 
 
 class Prompts(Payload):
@@ -38,7 +44,7 @@ class Pressure(Payload):
     dbp_mmhg: float
     sbp_interval: tuple[float, float]
     dbp_interval: tuple[float, float]
-    basis: Literal["population", "demographic", "cuff"]
+    basis: Basis
     audit: tuple[dict[str, Any], ...] | None = None
     """Each prompt and the descriptors behind it, when asked for."""
     sbp_shift_mmhg: float = 0.0

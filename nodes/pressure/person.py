@@ -1,8 +1,9 @@
 """What a user may state about the person in view."""
 
+from functools import cache
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, TypeAdapter, ValidationError
 
 from rppg_engine.engine import Tick
 
@@ -61,6 +62,20 @@ class Person(NamedTuple):
 NOBODY = Person()
 DEMO_PERSON = Person(35, "female", 168, 64)
 """The simulated camera's."""
+
+
+def read_person(*facts: object) -> Person:
+    """From the facts in order, as a table has them. The ValueError for a faulty one names it."""
+    try:
+        return _adapter().validate_python(dict(zip(Person._fields, facts, strict=False))).check()
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise ValueError(f"{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}") from None
+
+
+@cache
+def _adapter() -> TypeAdapter[Person]:
+    return TypeAdapter(Person)
 
 
 def plays_demo(tick: Tick) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rppg_engine.engine import Node
+from rppg_engine.engine import Node, Skip
 from rppg_engine.nodes.pressure import bundle, wording
 from rppg_engine.nodes.pressure.observation import CHANNELS, DESCRIPTORS
 from rppg_engine.nodes.pressure.payloads import Observations, Prompts
@@ -30,7 +30,10 @@ class PromptBuilder(Node):
     def open(self) -> None:
         self._thresholds = bundle.describe(self.bundle).thresholds
 
-    def process(self, observations: Observations) -> Prompts:
+    def process(self, observations: Observations | Skip) -> Prompts:
+        if isinstance(observations, Skip):
+            # With no pulse to describe, the state still chooses among a profile's readings.
+            return Prompts(np.zeros((0, len(CHANNELS)), np.int64), self.state, tuple(self._thresholds))
         numbers = wording.prompt_numbers(observations.descriptors, self._thresholds, wording.STATES.index(self.state))
         audit = tuple(
             {"t": time, "channel": channel} | self._explain(numbers[row, column], observations.descriptors[row, column])

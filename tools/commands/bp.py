@@ -1,4 +1,4 @@
-"""`rppg-engine bp render` and `rppg-engine bp score`: checking a bundle through the whole graph."""
+"""`rppg-engine bp`: checking a bundle through the whole graph, and fitting the prior."""
 
 from pathlib import Path
 from typing import Annotated
@@ -29,12 +29,13 @@ def render(
     sitters = rendering.shaped_sitters(people, seed)
     if cali56:
         try:
-            from rppg_engine.training.pressure.contact import RATE_HZ, read_cali56
+            from rppg_engine.training.pressure.contact import cali56_recordings
+            from rppg_engine.training.pressure.segments import RATE_HZ
         except ModuleNotFoundError as error:
             raise RunError(f"--cali56 needs {error.name}: install rppg-engine[train]") from None
         sitters = [
-            rendering.Sitter(name, pressure, Recording(np.arange(ppg.size) / RATE_HZ, ppg))
-            for name, pressure, _, (ppg,) in read_cali56(cali56)
+            rendering.Sitter(name, pressure, Recording(np.arange(ppg.size) / RATE_HZ, ppg), None, facts)
+            for (name, pressure, facts), ppg in cali56_recordings(cali56)
         ]
     pictures = [person.portraits[0] for person in faces.people(portraits, "held-out")] if portraits else []
     if portraits and not pictures:
@@ -52,7 +53,7 @@ def score(
     bundle: Annotated[Path | None, typer.Option(help="Weights from `train bp`; the shipped ones if unset.")] = None,
     settings: SetOption = None,
 ) -> None:
-    """Run `bp_live` on each video, and compare its records with the references and with the training mean."""
+    """Run `bp_live` on each video, and compare its records with the references and with the prior alone."""
     from rppg_engine.engine.logs import configure_logging
     from rppg_engine.tools.evaluation.pressure_scoring import score_manifest
 
@@ -60,3 +61,16 @@ def score(
     typer.echo(
         score_manifest(manifest, ({"defaults.bundle": str(bundle)} if bundle else {}) | parse_settings(settings))
     )
+
+
+def prior(
+    survey: Annotated[Path, typer.Argument(help="A CSV of age, sex, height_cm, weight_kg, sbp and dbp.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The JSON file to write.")],
+) -> None:
+    """Fit the demographic prior. The shipped one, nodes/pressure/prior.json, is this fit of NHANES."""
+    from rppg_engine.engine.files.output import write_file
+    from rppg_engine.training.pressure.nhanes import fit_prior, read_survey
+
+    people, pressure = read_survey(survey)
+    write_file(output, fit_prior(people, pressure).encoded(), private=False)
+    typer.echo(f"Wrote {output}, from {len(people)} adults", err=True)

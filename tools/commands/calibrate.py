@@ -16,7 +16,7 @@ def calibrate(
         list[Path],
         typer.Argument(metavar="VIDEO... | TABLE", help="Videos of one person, or a CSV of video, sbp, dbp."),
     ],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The profile to write.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The profile to write, or to add to.")],
     cuff: Annotated[
         list[str] | None, typer.Option(metavar="SBP/DBP", help="The cuff's reading in mmHg: one per video, in order.")
     ] = None,
@@ -24,21 +24,34 @@ def calibrate(
     state: Annotated[
         Literal["resting", "deep-breathing", "post-exercise"] | None, typer.Option(help="Where the table gives none.")
     ] = None,
+    date: Annotated[
+        str | None,
+        typer.Option(
+            metavar="YYYY-MM-DD", help="The day of the readings, where the table gives none.", show_default="today"
+        ),
+    ] = None,
+    same_person: Annotated[
+        bool, typer.Option("--same-person", help="Accept a face that looks unlike the profile's, as in new glasses.")
+    ] = False,
     bundle: Annotated[Path | None, typer.Option(help="Weights from `train bp`; the shipped ones if unset.")] = None,
     graph: Annotated[str, typer.Option(help="The graph that the profile is for.")] = "bp_live",
     settings: SetOption = None,
 ) -> None:
-    """Write a personal profile from videos with cuff readings. Use it with `run --set bp.profile=FILE`."""
+    """Add videos with cuff readings to a personal profile. Use it with `run --set bp.profile=FILE`."""
+    import datetime
+    from dataclasses import replace
+
     from rppg_engine.engine import UsageError
     from rppg_engine.engine.files.output import Output
-    from rppg_engine.nodes.pressure.bundle import describe
-    from rppg_engine.nodes.pressure.profile import Profile, personalise
+    from rppg_engine.engine.logs import configure_logging
+    from rppg_engine.nodes.pressure.profile import CuffPrior, Profile
     from rppg_engine.tools import api
     from rppg_engine.training.pressure.calibration import make_profile
-    from rppg_engine.training.pressure.manifest import Recording, implausible, read_manifest
+    from rppg_engine.training.pressure.manifest import Recording, implausible, read_date, read_manifest
 
+    configure_logging()
     if not cuff and len(inputs) == 1 and inputs[0].suffix.lower() in (".csv", ".tsv", ".txt"):
-        recordings = read_manifest(inputs[0], needs_person=person is not None)
+        recordings = read_manifest(inputs[0], needs_person=person is not None, dated=True)
         recordings = [each for each in recordings if person is None or each.person == person.casefold()]
         if not recordings:
             raise UsageError(f"{inputs[0]}: no row for the person {person!r}")
@@ -53,24 +66,27 @@ def calibrate(
             if cause := implausible(sbp, dbp):
                 raise UsageError(f"--cuff {text}: {cause}")
             recordings.append(Recording(f"{video} with --cuff {text}", "", video, (sbp, dbp)))
-    if output.exists():
-        try:
-            Profile.read(output, "a profile")
-        except UsageError:
-            raise UsageError(f"{output} exists and is no profile, so it is not replaced") from None
-    elif not output.parent.is_dir():
+    try:
+        day = read_date(date) if date else None
+    except ValueError as error:
+        raise UsageError(f"--date: {error}") from None
+    if not output.parent.is_dir():
         raise UsageError(f"{output.parent}: no such folder")
 
     chosen = {"defaults.bundle": bundle, "prompts.state": state}
     loaded = api.load(graph, {key: str(value) for key, value in chosen.items() if value} | parse_settings(settings))
     with Output(output) as file:
-        profile = make_profile(recordings, loaded)
+        try:
+            earlier = Profile.load(output) if output.is_file() else None
+        except UsageError:
+            raise UsageError(f"{output} exists and is no profile, so it is not replaced") from None
+        dated = [replace(each, date=each.date or day) for each in recordings]
+        profile = make_profile(dated, loaded, earlier, same_person)
         file.draft.write_bytes(profile.encoded())
 
-    weights = next(getattr(step.node, "bundle", None) for step in loaded.steps.values() if hasattr(step.node, "bundle"))
-    for name, personal in personalise(profile, describe(weights).calibration).items():
-        fitted = personal.calibration
-        pairs = zip(("SBP", "DBP"), fitted.population, fitted.half_width, strict=True)
+    for name, readings in profile.by_state().items():
+        today = CuffPrior(readings, datetime.date.today())
+        pairs = zip(("SBP", "DBP"), today.pressure, today.half_width, strict=True)
         ranges = ", ".join(f"{what} {mid:.0f} ({mid - half:.0f} to {mid + half:.0f})" for what, mid, half in pairs)
-        typer.echo(f"{name}: {ranges} mmHg, 90% intervals from {personal.count} reading(s)")
+        typer.echo(f"{name}: {ranges} mmHg, 90% intervals from {len(readings)} reading(s)")
     typer.echo(f"Wrote {output}. Use it with --set bp.profile={output}", err=True)

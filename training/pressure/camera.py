@@ -1,4 +1,4 @@
-"""A camera model: contact PPG becomes the three colour traces that a forehead would give at 30 fps."""
+"""A camera model: a contact pulse becomes the three colours of a forehead, and is averaged as the graph would."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,124 +6,141 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rppg_engine.nodes.pressure.observation import CONTEXT_SECONDS, GREEN, Observed, observe
+from rppg_engine.nodes.pressure import averaging, prior
+from rppg_engine.nodes.pressure.averaging import CONTEXT_HZ, ORDERS
+from rppg_engine.nodes.pressure.observation import GREEN
+from rppg_engine.nodes.pressure.observer import observe_means
+from rppg_engine.nodes.pressure.person import NOBODY
 from rppg_engine.nodes.pressure.wording import STATES
-from rppg_engine.training.pressure import contact
-from rppg_engine.training.pressure.examples import Dataset, Examples
+from rppg_engine.nodes.pulse.blood import BLOOD_RGB
+from rppg_engine.training.pressure.contact import Source
+from rppg_engine.training.pressure.examples import Dataset, Examples, expected_of
+from rppg_engine.training.pressure.noise import FaceNoise
+from rppg_engine.training.pressure.segments import Segment
 
-FPS = 30
-_SIGNATURE = np.array([0.33, 0.77, 0.53]) / 0.77  # the pulse in red, green and blue: de Haan and van Leest 2014
-_GREEN_STRENGTH = 0.002
-_TRAINING_DRAWS = 24
+CLEAN, NOISY = "contact PPG at 30 Hz", "under face noise"
+TRAINING_DRAWS = 48
+"""Cameras for each person."""
+_TEST_SITTINGS, _MOST_SEGMENTS = 6, 8
+_FRAME_RATES = (15, 20, 25, 30, 30, 30)
+_GREEN_STRENGTH = 0.002  # RMS of the pulse over the colour's level
+_SHORTEST_STRETCH = 10.0  # seconds: one window
+_QUIETEST = 0.05  # of a face's noise, for cameras and light better than those that it came from
+_HIGHEST_CUT_HZ, _LONGEST_LAG = 0.6, 0.04
+_RIPPLE = 0.1
+_SWAY, _BREATHS_HZ = 0.04, (0.1, 0.35)  # of the rate, with breathing
+_CHROMINANCE = np.array([-1, 2, -1])
 _CHUNK = 512
-_AGE_GROUPS = {"under 40": (0, 40), "40 to 54": (40, 55), "55 to 69": (55, 70), "70 and over": (70, 200)}
 
 
 class Camera(NamedTuple):
-    """Ranges, each drawn once per record."""
+    """A sensor, a skin and a light. The defaults leave a pulse as it is."""
 
-    high_pass_hz: tuple[float, float] = (0.0, 0.0)
+    noise: FaceNoise
+    noise_gain: float = 0.0
+    strength: NDArray[np.float64] = _GREEN_STRENGTH * BLOOD_RGB
+    fps: float = 30.0
+    high_pass_hz: float = 0.0
     """A first-order high-pass, as AC coupling and automatic exposure are."""
-    smoothing_ms: tuple[float, float] = (0.0, 0.0)
-    """The time constant of a first-order low-pass, as softer tissue and temporal denoising are."""
-    snr_db: tuple[float, float] = (100.0, 100.0)
-    """The green pulse over white noise, which is as strong in each channel."""
-    spread: float = 0.0
-    """0 to 1: how far the pulse's strength and colour, the tempo and the light's drift vary."""
+    lag: float = 0.0
+    """The time constant in seconds of a first-order low-pass, as softer tissue and temporal denoising are."""
+    ripple: NDArray[np.complex128] = np.zeros(2, complex)
+    """A smooth change of gain and phase over frequency, for filters of any other kind."""
+    tempo: float = 1.0
+
+    @classmethod
+    def draw(cls, faces: Sequence[FaceNoise], rng: np.random.Generator) -> "Camera":
+        """The responses span those of the sources, so that no response tells which source a pulse is from."""
+        return cls(
+            faces[rng.integers(len(faces))],
+            min(1.0, (_QUIETEST ** rng.uniform(-0.5, 1))),
+            _GREEN_STRENGTH * BLOOD_RGB * rng.lognormal(0, 0.5) * rng.lognormal(0, 0.15, 3),
+            float(rng.choice(_FRAME_RATES)),
+            rng.uniform(0, _HIGHEST_CUT_HZ),
+            rng.uniform(0, _LONGEST_LAG),
+            rng.normal(0, _RIPPLE, (2, 2)) @ np.array([1, 1j]),
+            rng.lognormal(0, 0.04),
+        )
+
+    def response(self, hz: NDArray[np.float64]) -> NDArray[np.complex128]:
+        filtered = 1j * hz / (self.high_pass_hz + 1j * hz) / (1 + 2j * np.pi * hz * self.lag)
+        # A frame is exposed for its whole length, and the window draws straight lines between a slower camera's.
+        sampled = np.sinc(hz / self.fps) ** (1 if self.fps == CONTEXT_HZ else 3) * (hz < self.fps / 2)
+        return np.asarray(filtered * sampled * np.exp(self.ripple @ np.cos(np.outer([1, 2], np.pi * hz / 8))))
+
+    def film(self, segment: Segment, seconds: float, rng: np.random.Generator) -> tuple[NDArray[np.float32], float]:
+        """The two `averaging.contexts` after `seconds` of this pulse, and their clarity."""
+        time, bpm = np.arange(round(seconds * CONTEXT_HZ)) / CONTEXT_HZ, segment.bpm * self.tempo
+        angular = 2 * np.pi * rng.uniform(*_BREATHS_HZ)
+        phase = rng.uniform() + bpm / 60 * (time + _SWAY * np.sin(angular * time) / angular)
+        pulse = averaging.waves(segment.beat * self.response(ORDERS * bpm / 60), phase)
+        noise, drift = self.noise.draw(time.size, rng)
+        traces = self.noise_gain * noise - self.strength[:, None] * pulse
+        # The graph times the beats by the whole face, which has about half the forehead's noise.
+        fused = -_CHROMINANCE @ (traces - self.noise_gain * noise / 2)
+        beats, _ = averaging.cut_beats(traces, averaging.beat_phase(fused, CONTEXT_HZ, bpm))
+        if len(beats) < averaging.FEWEST_BEATS:
+            return self.film(segment, 2 * seconds, rng)
+        mean = averaging.mean_beat(averaging.without_shading(beats))
+        return averaging.contexts(mean.halves, self.noise_gain * drift), float(mean.clarity[GREEN])
 
 
-CLEAN = Camera()
-TRAINING = Camera((0.0, 0.15), (0.0, 20.0), (10.0, 45.0), 1.0)
-NOISY = TRAINING._replace(snr_db=(5.0, 20.0))
-OTHER_SENSORS = {
-    "high-pass at 0.5 Hz": TRAINING._replace(high_pass_hz=(0.5, 0.5)),
-    "high-pass at 1 Hz": TRAINING._replace(high_pass_hz=(1.0, 1.0)),
-    "low-pass at 3 Hz": TRAINING._replace(smoothing_ms=(53.0, 53.0)),
-    "both, 0.5 to 3 Hz": TRAINING._replace(high_pass_hz=(0.5, 0.5), smoothing_ms=(53.0, 53.0)),
-}
+class _Shot(NamedTuple):
+    person: int
+    sitting: int
+    segment: Segment
+    camera: Camera
+    seconds: float
 
 
-class _Settings(NamedTuple):
-    """One draw from a `Camera` per row."""
+def contact_dataset(
+    sources: Sequence[Source],
+    checks: Sequence[Source],
+    faces: Sequence[FaceNoise],
+    samples: int,
+    stretch: float,
+    seed: int,
+    draws: int = TRAINING_DRAWS,
+) -> Dataset:
+    """`sources` to train on and `checks` only to test on, as the camera model sees them."""
+    rng, everything = np.random.default_rng(seed), [*sources, *checks]
+    subjects = [subject for source in everything for subject in source.subjects]
+    source_of = np.repeat(np.arange(len(everything)), [len(source.subjects) for source in everything])
+    expected = np.array([expected_of(subject.person) for subject in subjects])
+    longest = max(stretch, _SHORTEST_STRETCH)
 
-    high_pass_hz: NDArray[np.float64]
-    smoothing_s: NDArray[np.float64]
-    noise: NDArray[np.float64]
-    tempo: NDArray[np.float64]
-    strength: NDArray[np.float64]
-    """(rows, 3): RMS of the pulse relative to each colour's level."""
+    def some_seconds() -> float:
+        return float(_SHORTEST_STRETCH * (longest / _SHORTEST_STRETCH) ** np.clip(rng.uniform(-0.2, 1.3), 0, 1))
 
+    def examples(shots: list[_Shot], halves: int) -> Examples:
+        contexts, clarity = zip(*(shot.camera.film(shot.segment, shot.seconds, rng) for shot in shots), strict=True)
+        record = np.repeat(np.arange(len(shots)), halves)
+        rgb = np.concatenate([both[:halves] for both in contexts])
+        parts = [observe_means(rgb[at : at + _CHUNK], samples) for at in range(0, len(rgb), _CHUNK)]
+        signals, descriptors = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+        person, sitting = np.array([shot[:2] for shot in shots])[record].T
+        pressure = np.array([shot.segment.pressure for shot in shots], np.float32)[record]
+        state = np.zeros_like(record)
+        labels = (state, pressure, expected[person], source_of[person], person, sitting, record)
+        return Examples(signals, descriptors, np.array(clarity)[record], *labels)
 
-def contact_dataset(subjects: Sequence[contact.Subject], samples: int, seed: int) -> Dataset:
-    """`ppg-bp` as the camera model sees it. A record pools all the segments of one person under one camera."""
-    rng = np.random.default_rng(seed)
-    loops = []
-    for subject in subjects:
-        periods = [contact.beat_period(segment) for segment in subject.segments]
-        loops.append([(contact.loop(s, period), period) for s, period in zip(subject.segments, periods, strict=True)])
-
-    def examples(camera: Camera, draws: int, shots: int) -> Examples:
-        rgb, bpm, record = [], [], []
-        for person, segments in enumerate(loops):
-            settings = _Settings(*(np.repeat(values, shots, axis=0) for values in _draw(camera, draws, rng)))
-            for beats, period in segments:
-                rgb.append(_film(beats, settings, camera.spread, rng))
-                bpm.append(60 * contact.RATE_HZ / period * settings.tempo)
-                record.append(person * draws + np.repeat(np.arange(draws), shots))
-        records = np.concatenate(record)
-        people = records // draws
-        pressure = np.array([subject.pressure for subject in subjects], np.float32)[people]
-        observed = _observe_still(np.concatenate(rgb), np.concatenate(bpm).astype(np.float32), samples)
-        return Examples(*observed, np.zeros_like(people), pressure, people, records)
-
-    train = examples(TRAINING, _TRAINING_DRAWS, 1)
-    train.state[:] = STATES.index("resting")  # the set's protocol
-    ages = np.array([subject.age for subject in subjects])
-    groups = {name: np.flatnonzero((ages >= low) & (ages < high)) for name, (low, high) in _AGE_GROUPS.items()}
+    train, clean, noisy = list[_Shot](), list[_Shot](), list[_Shot]()
+    for person, subject in enumerate(subjects):
+        for _ in range(draws if source_of[person] < len(sources) else 0):
+            segment = subject.segments[rng.integers(len(subject.segments))]
+            train.append(_Shot(person, len(train), segment, Camera.draw(faces, rng), some_seconds()))
+        count = len(subject.segments)
+        tested = [subject.segments[at] for at in np.linspace(0, count - 1, min(count, _MOST_SEGMENTS), dtype=int)]
+        clean += [_Shot(person, person, segment, Camera(faces[0]), longest) for segment in tested]
+        for _ in range(_TEST_SITTINGS):
+            camera, sitting = Camera.draw(faces, rng), len(noisy)
+            noisy += [_Shot(person, sitting, segment, camera, some_seconds()) for segment in tested]
+    training = examples(train, 1)
+    training.state[:] = STATES.index("resting")  # for all alike, or the prompt would name the source
     return Dataset(
-        description=f"fingertip PPG through a camera model, one cuff reading a person ({contact.PPG_BP_CREDIT})",
-        people=[subject.name for subject in subjects],
-        train=train,
-        tests={"contact PPG at 30 Hz": examples(CLEAN, 1, 2), "under camera noise": examples(NOISY, 3, 2)},
-        capture_hz=FPS,
-        other_sensors={name: examples(camera, 1, 2) for name, camera in OTHER_SENSORS.items()},
-        groups={name: people for name, people in groups.items() if people.size},
+        sources={source.name: source.credit for source in everything},
+        train=training,
+        tests={CLEAN: examples(clean, 2), NOISY: examples(noisy, 2)},
+        capture_hz=min(_FRAME_RATES),
+        population=prior.shipped().expect(NOBODY)[0],
     )
-
-
-def _draw(camera: Camera, rows: int, rng: np.random.Generator) -> _Settings:
-    def factor(sd: float, *shape: int) -> NDArray[np.float64]:
-        return np.exp(rng.normal(0, sd * camera.spread, (rows, *shape)))
-
-    strength = _GREEN_STRENGTH * factor(0.6, 1) * _SIGNATURE * factor(0.2, 3)
-    noise = strength[:, GREEN] * 10 ** (-rng.uniform(*camera.snr_db, rows) / 20)
-    smoothing_s = rng.uniform(*camera.smoothing_ms, rows) / 1000
-    return _Settings(rng.uniform(*camera.high_pass_hz, rows), smoothing_s, noise, factor(0.04), strength)
-
-
-def _film(
-    beats: NDArray[np.float64], settings: _Settings, spread: float, rng: np.random.Generator
-) -> NDArray[np.float32]:
-    """One context of the looped `beats` per row of `settings`, from a random start: (rows, 3, frames)."""
-    rows, time = len(settings.tempo), np.arange(round(CONTEXT_SECONDS * FPS)) / FPS
-    hertz = np.fft.rfftfreq(beats.size, 1 / contact.RATE_HZ)[1:] * settings.tempo[:, None]
-    response = 1j * hertz / (settings.high_pass_hz[:, None] + 1j * hertz)
-    response /= 1 + 2j * np.pi * hertz * settings.smoothing_s[:, None]
-    response *= np.sinc(hertz / FPS)  # each frame is exposed for its whole length
-    sensed = np.fft.irfft(np.pad(np.fft.rfft(beats)[1:] * response, ((0, 0), (1, 0))), beats.size)
-
-    position = rng.uniform(0, beats.size, (rows, 1)) + time * contact.RATE_HZ * settings.tempo[:, None]
-    before, after = (np.take_along_axis(sensed, (position.astype(int) + k) % beats.size, axis=1) for k in (0, 1))
-    pulse = before + (after - before) * (position % 1)
-
-    sway = np.sin(2 * np.pi * (rng.uniform(0.05, 0.3, (rows, 1)) * time + rng.uniform(size=(rows, 1))))
-    light = 1 + spread * settings.strength[:, GREEN, None] * rng.normal(size=(rows, 1)) * sway
-    skin = light[:, None] * (1 - settings.strength[..., None] * pulse[:, None])
-    return np.asarray(128 * (skin + settings.noise[:, None, None] * rng.normal(size=skin.shape)), np.float32)
-
-
-def _observe_still(rgb: NDArray[np.float32], bpm: NDArray[np.float32], samples: int) -> Observed:
-    motion = np.zeros((1, 6, rgb.shape[-1]), np.float32)
-    starts = range(0, len(rgb), _CHUNK)
-    parts = [observe(rgb[at : at + _CHUNK], motion, bpm[at : at + _CHUNK], FPS, samples) for at in starts]
-    return Observed(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))

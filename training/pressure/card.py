@@ -1,10 +1,13 @@
 """The model card, and the Markdown tables in it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from rppg_engine.engine.display import markdown_table
 from rppg_engine.nodes.pressure.bundle import Description
+from rppg_engine.nodes.pressure.trust import Calibration
 from rppg_engine.training.pressure.metrics import Figures
+from rppg_engine.training.pressure.nhanes import CREDIT
+from rppg_engine.training.pressure.uncertainty import QUALITIES
 
 
 def _pair(name: str, form: str) -> Callable[[Figures], str]:
@@ -19,7 +22,10 @@ def _with_interval(name: str, form: str) -> Callable[[Figures], str]:
     return cell
 
 
-_COLUMNS = {
+_COLUMNS: dict[str, Callable[[Figures], str]] = {
+    "People": lambda figures: str(figures["people"]),
+    "Prior's MAE": _pair("prior_mae", ".2f"),
+    "RMS shift": _pair("shift", ".1f"),
     "MAE": _pair("mae", ".2f"),
     "MAE (95% CI)": _with_interval("mae", ".1f"),
     "SD over seeds": _pair("mae_sd_over_seeds", ".2f"),
@@ -34,14 +40,25 @@ _COLUMNS = {
 }
 ACCURACY = ("MAE (95% CI)", "Bias", "SD", "r", "Coverage", "Half-width", "BHS", "IEEE 1708")
 COMPARISON = ("MAE", "SD over seeds", "Change in MAE (95% CI)")
-TRANSFER = ("MAE", "Change in MAE (95% CI)", "Bias", "Coverage", "Half-width")
+ADDITION = ("People", "Prior's MAE", "MAE", "Change in MAE (95% CI)", "RMS shift", "Coverage", "Half-width")
 _SECTIONS = {
-    "accuracy": ("Accuracy", ACCURACY, "Coverage and half-width are those of the 90% intervals."),
-    "other_sensors": ("Other sensors", TRANSFER, "Responses outside the training range. Changes are from the mean."),
+    "accuracy": ("Accuracy", ACCURACY, "All who were left out, with nothing known of them."),
+    "sources": (
+        "What the pulse adds",
+        ADDITION,
+        "Changes are from the prior alone: the population's mean, or the fit on the facts that the source has.",
+    ),
+    "quality": ("By signal quality", ADDITION, "All who were left out, with nothing known of them."),
+    "states": ("By recording state", ADDITION, "With nothing else known."),
+    "tracking": (
+        "Tracking",
+        ADDITION,
+        "The prior is the first reading of a sitting, held. The later readings are scored.",
+    ),
     "ablations": (
         "Ablations and controls",
         COMPARISON,
-        "Changes are from CALM-BP; with shuffled labels, from the mean.",
+        "Changes are from CALM-BP; with shuffled labels, from the prior alone.",
     ),
 }
 
@@ -51,33 +68,54 @@ def table(rows: Mapping[str, Figures], columns: Sequence[str], title: str) -> st
     return markdown_table([title[:1].upper() + title[1:], *columns], cells, aligned=False)
 
 
+def results(bundle: Description) -> str:
+    """Every table of figures, under its heading."""
+    parts = []
+    for section, (heading, columns, note) in _SECTIONS.items():
+        if tables := bundle.report["figures"].get(section):
+            parts += [f"## {heading}", note, *(table(rows, columns, title) for title, rows in tables.items())]
+    return "\n\n".join(parts)
+
+
+def gains(calibration: Calibration) -> str:
+    curves = {"Nothing known": calibration.alone, "Age known": calibration.beside_age, "Tracking": calibration.tracking}
+    rows = [[name, *(_both(gain, 2) for gain in curve.at(QUALITIES)[0])] for name, curve in curves.items()]
+    return markdown_table(["Gain at a quality of", *(f"{each:g}" for each in QUALITIES)], rows, aligned=False)
+
+
 def model_card(bundle: Description) -> str:
     report, calibration = bundle.report, bundle.calibration
-
-    def pair(values: Sequence[float], digits: int = 1) -> str:
-        return " / ".join(f"{value:.{digits}f}" for value in values)
-
     facts = {
-        "Data": report["data"],
+        **{f"Source `{name}`": credit for name, credit in report["sources"].items()},
+        **({"Only checked on": ", ".join(report["checks"])} if report["checks"] else {}),
+        **({"Camera noise": report["noise"]} if report["noise"] else {}),
+        "Demographic prior": CREDIT,
         "Size": f"{report['people']} people, {report['observations']} training rows of {bundle.samples} samples",
+        "Beats averaged over": f"{bundle.stretch:g} s",
         "Recording states": ", ".join(state or "not given" for state in bundle.states),
-        "Split": f"{report['folds']} folds by person, for each of the seeds {', '.join(map(str, report['seeds']))}; "
+        "Split": f"{report['split']}, for each of the seeds {', '.join(map(str, report['seeds']))}; "
         "the weights were then fitted on everybody",
         "Frozen encoder": bundle.encoder,
-        "Population mean": pair(calibration.population),
-        "Share of the net's deviation kept": pair(calibration.gain, 2),
-        "Half-width of the 90% interval": f"{pair(calibration.half_width)}, "
-        f"and up to {pair(calibration.fallback_half_width)} for an unfamiliar window",
+        "Population mean": f"{_both(calibration.population)}, with 90% within {_both(calibration.half_width)}",
         "Export against torch": f"at most {report['export_error_mmhg']:.5f} mmHg apart",
         "Digest": bundle.digest,
     }
+    scope = (
+        "**Every figure is for contact PPG passed through a model of a camera. None is for a camera recording.**"
+        if report["noise"]
+        else "The figures hold for people and recordings like the data below."
+    )
     parts = [
         "# CALM-BP weights",
         "For research. This is no medical device and has met no standard: the grades only say where the errors fall. "
-        "The figures hold for people and recordings like the data below. Pairs are SBP / DBP, in mmHg.",
+        f"{scope} Pairs are SBP / DBP, in mmHg. Coverage and half-width are those of the 90% intervals. Each person "
+        "counts once, and confidence intervals resample people.",
         "\n".join(f"- **{name}:** {value}" for name, value in facts.items()),
+        gains(calibration),
+        results(bundle),
     ]
-    for section, (heading, columns, note) in _SECTIONS.items():
-        if tables := report["figures"].get(section):
-            parts += [f"## {heading}", note, *(table(rows, columns, title) for title, rows in tables.items())]
     return "\n\n".join(parts) + "\n"
+
+
+def _both(values: Iterable[float], digits: int = 1) -> str:
+    return " / ".join(f"{value:.{digits}f}" for value in values)

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rppg_engine.engine import UsageError
 from rppg_engine.engine.files.fingerprint import fingerprint
 from rppg_engine.engine.files.output import Output, writing
+from rppg_engine.engine.graph.parameters import parameters_of
+from rppg_engine.engine.graph.wiring import Graph
 
 Arrays = dict[str, NDArray[Any]]
 FOLDER = "checkpoints"
-_VERSION = 1
+_VERSION = 2
 
 
 class Checkpoints:
@@ -38,3 +41,13 @@ class Checkpoints:
 
     def discard(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def video_key(video: Path, graph: Graph, node: str) -> tuple[object, ...]:
+    """All that the output of `node` for `video` depends on."""
+    try:
+        status = video.stat()
+    except OSError as error:
+        raise UsageError(f"{video}: {error.strerror}") from None
+    settings = [(name, parameters_of(step.node)) for name, step in graph.upstream_of([node]).steps.items()]
+    return str(video.resolve()), status.st_size, status.st_mtime_ns, settings

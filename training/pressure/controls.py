@@ -1,10 +1,12 @@
 """The paper's controls: other wordings of the prompts, and prompts that belong to another observation."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
 from rppg_engine.nodes.pressure import wording
-from rppg_engine.training.pressure.examples import Examples
+from rppg_engine.training.pressure.examples import Dataset, Examples
 
 _SYNONYMS = (
     ("its amplitude is weak", "its amplitude is medium", "its amplitude is strong"),
@@ -65,10 +67,16 @@ def _derangement(group: NDArray[np.int64], rng: np.random.Generator) -> NDArray[
     return donors
 
 
-def shuffled_pressures(examples: Examples, rng: np.random.Generator) -> NDArray[np.float32]:
-    """(people, 2): by each person's number, the mean pressure of somebody else."""
-    people = np.unique(examples.person)
-    means = np.array([examples.pressure[examples.person == person].mean(axis=0) for person in people])
-    pressures = np.zeros((people.max() + 1, 2), np.float32)
-    pressures[people] = means[_derangement(np.zeros_like(people), rng)]
-    return pressures
+def shuffled(dataset: Dataset, rng: np.random.Generator) -> Dataset:
+    """Each training person has the mean pressure of somebody else in their source."""
+    train = dataset.train
+    people, first = np.unique(train.person, return_index=True)
+    means = np.array([train.pressure[train.person == person].mean(axis=0) for person in people])
+    pressures = means[_derangement(train.source[first], rng)]
+
+    def relabelled(examples: Examples) -> Examples:
+        examples = examples.of(people)
+        return replace(examples, pressure=pressures[np.searchsorted(people, examples.person)])
+
+    tests = {name: relabelled(examples) for name, examples in dataset.tests.items()}
+    return replace(dataset, train=relabelled(train), tests=tests)

@@ -3,17 +3,19 @@
 import io
 import logging
 import warnings
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 import torch
 
 from rppg_engine.engine import RunError
-from rppg_engine.nodes.pressure.bundle import BATCH, Network
+from rppg_engine.nodes.pressure.bundle import BATCHES, Network
 from rppg_engine.training.pressure.examples import Examples
 from rppg_engine.training.pressure.regressor import Regressor
 
 TOLERANCE_MMHG = 0.01
+VERSION: Final = 2
+BATCH = BATCHES[VERSION]
 _CHECKED_ROWS = 1024
 
 
@@ -37,7 +39,7 @@ def export(regressor: Regressor, examples: Examples) -> tuple[bytes, bytes, floa
     network, embeddings = model.SerializeToString(), table.getvalue()
 
     checked = examples[np.arange(0, len(examples), len(examples) // _CHECKED_ROWS + 1)]
-    exported = Network(network, embeddings).deviations(checked.signals, regressor.prompts(checked))
+    exported = Network(network, embeddings, BATCH).deviations(checked.signals, regressor.prompts(checked))
     error = float(np.abs(exported - regressor.predict(checked)).max())
     if not error <= TOLERANCE_MMHG:
         raise RunError(f"the exported net differs from torch by {error:.3f} mmHg, so no bundle was written")

@@ -1,5 +1,6 @@
 """A user's table of videos, each with a cuff reading or a file of continuous pressure."""
 
+import datetime
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rppg_engine.nodes.pressure.observation import SECONDS
+from rppg_engine.nodes.pressure.person import NOBODY, Person, read_person
 from rppg_engine.nodes.pressure.wording import STATES, State
 from rppg_engine.nodes.tables import Row, Table, TableError, column_name, read_table
 from rppg_engine.training.datasets.labels import label
@@ -17,6 +19,8 @@ _PERSON = ("person", "subject", "participant")
 _VIDEO = ("video", "file", "path")
 _SBP = ("sbp", "sbp_mmhg", "systolic", "systolic_mmhg")
 _DBP = ("dbp", "dbp_mmhg", "diastolic", "diastolic_mmhg")
+_AGE, _SEX = ("age", "age_years"), ("sex", "gender")
+_HEIGHT, _WEIGHT = ("height_cm", "height"), ("weight_kg", "weight")
 _CONTINUOUS = ("bp_file", "continuous")
 _WAVEFORM = ("pressure", "pressure_mmhg", "abp")
 _STATES = {column_name(state or ""): state for state in STATES} | {"rest": STATES[1]}
@@ -59,12 +63,32 @@ class Recording:
     video: Path
     reference: tuple[float, float] | Continuous
     state: State | None = None
+    facts: Person = NOBODY
+    camera: str = ""
+    date: datetime.date | None = None
 
     def pressure(self, times: Sequence[float]) -> NDArray[np.float64]:
         """(times, 2): the reference SBP and DBP, NaN where there is none."""
         if isinstance(self.reference, Continuous):
             return self.reference.at(np.array(times))
         return np.tile(self.reference, (len(times), 1))
+
+    def mean_pressure(self, start: float, end: float) -> NDArray[np.float64]:
+        """Between two times in seconds. NaN unless most of that span has a reference."""
+        pressure = self.pressure(np.linspace(start, end, round(end - start) + 2).tolist())
+        known = np.isfinite(pressure).all(axis=1)
+        return np.asarray(pressure[known].mean(axis=0)) if known.mean() > 0.5 else np.full(2, np.nan)
+
+
+def read_date(text: str) -> datetime.date:
+    """The ValueError names the cause. Only ISO dates are taken: 03/04 is another day in another country."""
+    try:
+        day = datetime.datetime.fromisoformat(text).date()
+    except ValueError:
+        raise ValueError(f"the date {text!r} is not written as YYYY-MM-DD") from None
+    if (day - datetime.date.today()).days > 1:  # it may be tomorrow where the reading was taken
+        raise ValueError(f"the date {day} is in the future")
+    return day
 
 
 def implausible(sbp: float, dbp: float) -> str | None:
@@ -77,8 +101,11 @@ def implausible(sbp: float, dbp: float) -> str | None:
     return None
 
 
-def read_manifest(path: Path, needs_person: bool = True) -> list[Recording]:
-    """Check every row, and refuse the table with the line and the cause of each fault."""
+def read_manifest(path: Path, needs_person: bool = True, dated: bool = False) -> list[Recording]:
+    """Check every row, and refuse the table with the line and the cause of each fault.
+
+    A profile needs each reading's date, and training each person's facts. The other's columns are not read.
+    """
     table = read_table(path / FILE_NAME if path.is_dir() else path, [_VIDEO, _PERSON][: 1 + needs_person])
     if not (_column(table, _SBP) and _column(table, _DBP)) and not _column(table, _CONTINUOUS):
         raise TableError(f"{table.path}: found neither the columns sbp and dbp nor bp_file")
@@ -86,7 +113,7 @@ def read_manifest(path: Path, needs_person: bool = True) -> list[Recording]:
     lines: dict[Path, int] = {}
     for row in table:
         try:
-            recording = _recording(row, needs_person)
+            recording = _recording(row, needs_person, dated)
             if (first := lines.setdefault(recording.video.resolve(), row.line)) != row.line:
                 raise row.error(f"the video is also on line {first}; give it once, with the mean of its readings")
             recordings.append(recording)
@@ -98,11 +125,20 @@ def read_manifest(path: Path, needs_person: bool = True) -> list[Recording]:
     return recordings
 
 
+def row_person(row: Row) -> Person:
+    """The facts in a row, each of which may be empty or have no column."""
+    age, height, weight = (row.optional_number(_column(row.table, names)) for names in (_AGE, _HEIGHT, _WEIGHT))
+    try:
+        return read_person(age, row.get(_column(row.table, _SEX)) or None, height, weight)
+    except ValueError as error:
+        raise row.error(str(error)) from None
+
+
 def _column(table: Table, names: tuple[str, ...]) -> str:
     return next((name for name in names if name in table.columns), "")
 
 
-def _recording(row: Row, needs_person: bool) -> Recording:
+def _recording(row: Row, needs_person: bool, dated: bool) -> Recording:
     table = row.table
     state = column_name(row.get("state"))
     if state not in _STATES:
@@ -122,7 +158,14 @@ def _recording(row: Row, needs_person: bool) -> Recording:
             raise row.error(cause)
     # "Anna" and "anna" on two sides of a split would be leakage.
     person = label(row.text("person") if needs_person else row.get(_column(table, _PERSON)))
-    return Recording(f"{table.path}, line {row.line}", person, row.file("video"), reference, _STATES[state])
+    try:
+        date = read_date(row.get("date")) if dated and row.get("date") else None
+    except ValueError as error:
+        raise row.error(str(error)) from None
+    origin, camera = f"{table.path}, line {row.line}", label(row.get("camera"))
+    return Recording(
+        origin, person, row.file("video"), reference, _STATES[state], NOBODY if dated else row_person(row), camera, date
+    )
 
 
 def _numbers(row: Row) -> tuple[float, float]:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rppg_engine.training.pressure.examples import person_weights
+from rppg_engine.training.pressure.examples import person_means, person_weights
 
 Outcomes = NDArray[np.float64]
-"""(records, 7): the person, then SBP and DBP each of the reference, the estimate and the interval's half-width."""
+"""(records, 9): the person, then SBP and DBP each of the reference, the estimate, its half-width and its prior."""
 Figures = dict[str, Any]
-"""Each value is a pair, for SBP and DBP."""
+"""Each value but `people` is a pair, for SBP and DBP."""
 
 _BOOTSTRAP_DRAWS = 2000
 _BHS_GRADES = {"A": (0.60, 0.85, 0.95), "B": (0.50, 0.75, 0.90), "C": (0.40, 0.65, 0.85)}
@@ -29,43 +29,41 @@ def ieee_grade(mae: float) -> str:
 
 
 def figures(runs: Sequence[Outcomes], against: Sequence[Outcomes] | None = None) -> Figures:
-    """Means over `runs`, one per seed. `against` adds the difference in MAE from those runs, paired by person."""
-    each = [_one_run(run) for run in runs]
-    means = {name: np.mean([run[name] for run in each], axis=0) for name in each[0]}
-    errors = np.array([_person_mae(run) for run in runs])
-    result = {
-        "mae": errors.mean(axis=(0, 1)),
-        "mae_ci": _confidence_interval(errors.mean(axis=0)),
-        "mae_sd_over_seeds": errors.mean(axis=1).std(axis=0, ddof=min(len(runs) - 1, 1)),
-        **means,
-    }
-    if against is not None:
-        difference = errors.mean(axis=0) - np.mean([_person_mae(run) for run in against], axis=0)
-        result |= {"difference": difference.mean(axis=0), "difference_ci": _confidence_interval(difference)}
-    grades = {"bhs": [*map(bhs_grade, result["within"])], "ieee_1708": [*map(ieee_grade, result["mae"])]}
-    return {name: value.round(3).tolist() for name, value in result.items()} | grades
-
-
-def _one_run(outcomes: Outcomes) -> dict[str, NDArray[np.float64]]:
-    weights = person_weights(outcomes[:, 0].astype(np.int64))
-    truth, estimate, half_width = np.split(outcomes[:, 1:], 3, axis=1)
+    """Over `runs`, one per seed. The difference in MAE is paired by person: from the prior's, or else `against`'s."""
+    outcomes = np.concatenate(runs)
+    person, weights = outcomes[:, 0], person_weights(outcomes[:, 0].astype(np.int64))
+    truth, estimate, half_width, prior = np.split(outcomes[:, 1:], 4, axis=1)
     error = estimate - truth
-    centred_truth, centred_estimate, centred_error = (values - weights @ values for values in (truth, estimate, error))
-    spread = np.sqrt((weights @ centred_truth**2) * (weights @ centred_estimate**2))
-    return {
+    errors, prior_errors = _mae(outcomes), person_means(person, np.abs(prior - truth))
+    difference = errors - (prior_errors if against is None else _mae(np.concatenate(against)))
+    result = {
+        "mae": errors.mean(axis=0),
+        "mae_ci": _confidence_interval(errors),
+        "mae_sd_over_seeds": np.std([_mae(run).mean(axis=0) for run in runs], axis=0, ddof=min(len(runs) - 1, 1)),
+        "prior_mae": prior_errors.mean(axis=0),
+        "difference": difference.mean(axis=0),
+        "difference_ci": _confidence_interval(difference),
+        "shift": np.sqrt(weights @ (estimate - prior) ** 2),
         "bias": weights @ error,
-        "sd": np.sqrt(weights @ centred_error**2),
-        "r": weights @ (centred_truth * centred_estimate) / (spread + 1e-6),
+        "sd": np.sqrt(weights @ (error - weights @ error) ** 2),
+        "r": _correlation(truth, estimate, weights),
         "coverage": weights @ (np.abs(error) <= half_width),
         "half_width": weights @ half_width,
         "within": np.stack([weights @ (np.abs(error) <= limit) for limit in (5, 10, 15)], axis=1),
     }
+    grades = {"bhs": [*map(bhs_grade, result["within"])], "ieee_1708": [*map(ieee_grade, result["mae"])]}
+    return {name: value.round(3).tolist() for name, value in result.items()} | grades | {"people": len(errors)}
 
 
-def _person_mae(outcomes: Outcomes) -> NDArray[np.float64]:
-    _, person, counts = np.unique(outcomes[:, 0], return_inverse=True, return_counts=True)
-    errors = np.abs(outcomes[:, 3:5] - outcomes[:, 1:3])
-    return np.stack([np.bincount(person, column) / counts for column in errors.T], axis=1)
+def _correlation(
+    first: NDArray[np.float64], second: NDArray[np.float64], weights: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    first, second = first - weights @ first, second - weights @ second
+    return np.asarray(weights @ (first * second) / (np.sqrt((weights @ first**2) * (weights @ second**2)) + 1e-6))
+
+
+def _mae(outcomes: Outcomes) -> NDArray[np.float64]:
+    return person_means(outcomes[:, 0], np.abs(outcomes[:, 3:5] - outcomes[:, 1:3]))
 
 
 def _confidence_interval(values: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -1,102 +1,112 @@
-"""A whole fitted model, and the two baselines that it has to beat. Each sees its training people only."""
+"""A whole fitted model: a predictor, and how far it is trusted. Each part sees its training people only."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from rppg_engine.nodes.pressure.observation import GREEN
 from rppg_engine.nodes.pressure.trust import Calibration
 from rppg_engine.training.pressure import uncertainty
-from rppg_engine.training.pressure.examples import Dataset, Examples, person_weights
-from rppg_engine.training.pressure.regressor import Recipe, Regressor, slope_matrix
+from rppg_engine.training.pressure.examples import Dataset, Examples, centred, person_weights
+from rppg_engine.training.pressure.features import Shape
 from rppg_engine.training.pressure.uncertainty import Scored
 
 _RIDGE_PENALTIES = np.logspace(-3, 2, 11)
 
 
-class Estimates(NamedTuple):
-    """Each (records, 2), in mmHg."""
+class Predictor(Protocol):
+    held_out: list[NDArray[np.int64]]
 
-    pressure: NDArray[np.float64]
-    half_width: NDArray[np.float64]
+    def predict(self, examples: Examples) -> NDArray[np.floating]: ...
+    def predict_held_out(self, examples: Examples) -> NDArray[np.floating]: ...
+
+
+class Assessed(NamedTuple):
+    """One row per record, as the graph's estimator would find it."""
+
+    records: Examples
+    deviation: NDArray[np.float64]
+    quality: NDArray[np.float64]
+
+    def where(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> "Assessed":
+        return Assessed(self.records[rows], self.deviation[rows], self.quality[rows])
+
+    def with_age(self) -> "Assessed":
+        return self.where(np.isfinite(self.records.expected[:, 0]))
+
+    def since_calibration(self) -> tuple["Assessed", NDArray[np.float32]]:
+        """The later records of each sitting that have a reading of their own, as changes; and the first's pressure."""
+        _, first, sitting = np.unique(self.records.sitting, return_index=True, return_inverse=True)
+        start = self.where(first[sitting])
+        later = np.any(self.records.pressure != start.records.pressure, axis=1)
+        change = Assessed(self.records, self.deviation - start.deviation, np.minimum(self.quality, start.quality))
+        return change.where(later), start.records.pressure[later]
+
+    def scored(self, truth: NDArray[np.floating]) -> Scored:
+        return Scored(self.records.person, self.records.source, self.quality, self.deviation, truth.astype(np.float64))
 
 
 class Model:
-    """The net, the territory of its training data, and a calibration from the people that its members left out."""
+    """The territory of the training data, and a calibration from those whom the predictor's members left out."""
 
-    def __init__(self, train: Examples, table: NDArray[np.float32], recipe: Recipe, seed: int) -> None:
-        self.regressor = Regressor(train, table, recipe, seed)
-        self.regressor.fit(train)
-        self.territory = uncertainty.fit_territory(train, self.regressor.held_out)
-        self._scored = self._score(train)
-        self.calibration = uncertainty.calibrate(
-            self._scored, self.regressor.population, uncertainty.fit_gain(self._scored)
+    def __init__(self, predictor: Predictor, train: Examples, dataset: Dataset) -> None:
+        self.predictor = predictor
+        self.territory = uncertainty.fit_territory(train, predictor.held_out)
+        tuning = [*dataset.tests.values()][-1].of(np.unique(train.person))
+        everyone = self.assess(tuning, predictor.predict_held_out(tuning))
+        records, aged, (later, cuff) = everyone.records, everyone.with_age(), everyone.since_calibration()
+        population = person_weights(train.person) @ train.pressure if dataset.population is None else dataset.population
+        missed = aged.records.pressure - aged.records.expected[:, :2]
+        self.calibration = Calibration(
+            population=population.tolist(),
+            half_width=uncertainty.half_width(records.pressure - population, records.person, records.source).tolist(),
+            alone=uncertainty.fit_curve(everyone.scored(centred(records.pressure, records))),
+            beside_age=uncertainty.fit_curve(aged.scored(centred(missed, aged.records))),
+            tracking=uncertainty.fit_curve(later.scored(later.records.pressure - cuff), must_win=True),
         )
 
-    def camera_calibration(self, dataset: Dataset) -> Calibration:
-        """What the graph uses. A net that has only seen contact PPG keeps the gain that survives other sensors."""
-        if not dataset.other_sensors:
-            return self.calibration
-        people = np.concatenate(self.regressor.held_out)
-        cases = [
-            Scored(scored.person[rows], scored.truth[rows], scored.deviation[rows])
-            for scored in (self._score(examples.of(people)) for examples in dataset.other_sensors.values())
-            for rows in (np.isin(scored.person, group) for group in (people, *dataset.groups.values()))
-            if rows.any()
-        ]
-        shift = uncertainty.OTHER_POPULATION_SD * self._scored.sd()
-        gain = uncertainty.transferable_gain(np.array(self.calibration.gain), cases, shift)
-        return uncertainty.calibrate(self._scored, self.regressor.population, gain, uncertainty.OTHER_POPULATION_SD)
-
-    def estimate(
-        self, examples: Examples, calibration: Calibration | None = None, embeddings: NDArray[np.float32] | None = None
-    ) -> Estimates:
-        deviation = examples.pool(self.regressor.predict(examples, embeddings))
-        familiarity = uncertainty.familiarity(self.territory, examples)
-        return Estimates(*(calibration or self.calibration).apply(deviation, familiarity))
-
-    def _score(self, examples: Examples) -> Scored:
-        deviation = examples.pool(self.regressor.predict_held_out(examples))
-        familiarity = uncertainty.familiarity(self.territory, examples)
-        truth = examples.pool(examples.pressure) - self.regressor.population
-        return Scored(examples.record_people(), truth, familiarity[:, None] * deviation)
+    def assess(self, examples: Examples, deviations: NDArray[np.floating] | None = None) -> Assessed:
+        deviations = self.predictor.predict(examples) if deviations is None else deviations
+        quality = examples.pool(examples.clarity) * uncertainty.familiarity(self.territory, examples)
+        return Assessed(examples.per_record(), examples.pool(deviations), quality)
 
 
 class Ridge:
-    """A ridge on the net's own green input. Its penalty and interval come from `held_out` folds of `train`.
+    """The baseline: a ridge on the net's own green input. Its penalty is the best on the `held_out` parts."""
 
-    With an infinite penalty it is the training mean.
-    """
-
-    def __init__(
-        self, train: Examples, held_out: list[NDArray[np.int64]], penalties: NDArray[np.float64] = _RIDGE_PENALTIES
-    ) -> None:
-        weights = person_weights(train.person)
-        self._slope = slope_matrix(train.signals.shape[-1])
-        self._centre, self._population = weights @ train.signals[:, GREEN], weights @ train.pressure
-        features, truth = self._features(train), train.pressure - self._population
-        power = weights @ np.mean(features**2, axis=1)
+    def __init__(self, train: Examples, held_out: list[NDArray[np.int64]], with_phase: bool) -> None:
+        # A line cannot set noisy rows apart as the net can.
+        weights, self.held_out = person_weights(train.person) * (train.clarity**4 + 1e-6), held_out
+        self._shape = Shape(train.signals, train.clarity, with_phase)
+        features, truth = self._features(train), centred(train.pressure, train)
+        power = np.average(np.mean(features**2, axis=1), weights=weights)
 
         def solve(rows: NDArray[np.bool_]) -> NDArray[np.float64]:
             """(penalties, features, 2)"""
             weighted = features[rows].T * weights[rows] / weights[rows].sum()
             variances, axes = np.linalg.eigh(weighted @ features[rows])
-            shrunk = axes / (variances + power * penalties[:, None, None])
+            shrunk = axes / (variances + power * _RIDGE_PENALTIES[:, None, None])
             return np.asarray(shrunk @ (axes.T @ weighted @ truth[rows]))
 
-        errors = np.empty((len(train), penalties.size, 2))
-        for people in held_out:
-            rows = np.isin(train.person, people)
-            errors[rows] = (features[rows] @ solve(~rows) - truth[rows]).swapaxes(0, 1)
-        pooled, person = train.pool(errors), train.record_people()
-        best, both = np.tensordot(person_weights(person), pooled**2, 1).argmin(axis=0), np.arange(2)
-        self._coefficients = solve(np.ones(len(train), bool))[best, :, both].T
-        self._half_width = uncertainty.half_width(pooled[:, best, both], person)
+        parts = [np.isin(train.person, people) for people in held_out]
+        members = [solve(~rows) for rows in parts]
+        errors = (
+            weights[rows] @ (features[rows] @ fit - truth[rows]) ** 2 for rows, fit in zip(parts, members, strict=True)
+        )
+        best = np.sum([*errors], axis=0).argmin(axis=0)
+        self._members = [fit[best, :, np.arange(2)].T for fit in members]
 
-    def estimate(self, examples: Examples) -> Estimates:
-        pressure = self._population + examples.pool(self._features(examples) @ self._coefficients)
-        return Estimates(pressure, np.broadcast_to(self._half_width, pressure.shape))
+    def predict(self, examples: Examples) -> NDArray[np.floating]:
+        return np.asarray(self._features(examples) @ np.mean(self._members, axis=0))
+
+    def predict_held_out(self, examples: Examples) -> NDArray[np.floating]:
+        features, deviations = self._features(examples), np.zeros((len(examples), 2))
+        for people, coefficients in zip(self.held_out, self._members, strict=True):
+            rows = np.isin(examples.person, people)
+            deviations[rows] = features[rows] @ coefficients
+        return deviations
 
     def _features(self, examples: Examples) -> NDArray[np.float64]:
-        return np.asarray((examples.signals[:, GREEN] - self._centre) @ self._slope)
+        return np.asarray(self._shape(torch.tensor(examples.signals[:, GREEN])).numpy(), np.float64)

@@ -5,36 +5,23 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import TypeAdapter, ValidationError
 from scipy import special
 
 from rppg_engine.nodes.pressure.person import Person
 from rppg_engine.nodes.pressure.prior import AGES, Fit, Prior, terms
 from rppg_engine.nodes.pressure.trust import LEVEL
-from rppg_engine.nodes.tables import Row, TableError, read_table
+from rppg_engine.nodes.tables import TableError, read_table
+from rppg_engine.training.pressure.manifest import row_person
 
 CREDIT = "NHANES 2009-12, US National Center for Health Statistics, public domain"
 OTHER_POPULATION_SD = 0.5
 """How far the mean of another country, clinic or cuff is assumed to lie from the survey's, in the survey's SDs."""
 _LEAST_PEOPLE = 100
-_PERSON = TypeAdapter(Person)
-
-
-def read_person(row: Row) -> Person:
-    """The facts in a row's columns `age`, `sex`, `height_cm` and `weight_kg`, each of which may be empty or absent."""
-    numbers = {name: row.optional_number(name) for name in ("age", "height_cm", "weight_kg")}
-    try:
-        return _PERSON.validate_python(numbers | {"sex": row.get("sex") or None}).check()
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise row.error(f"{fault['loc'][0]} {fault['msg'].removeprefix('Value error, ')}") from None
-    except ValueError as error:
-        raise row.error(str(error)) from None
 
 
 def read_survey(path: Path) -> tuple[list[Person], NDArray[np.float64]]:
     """The adults of whom all four facts are known, and their pressures (people, 2)."""
-    rows = [(read_person(row), row) for row in read_table(path, [*Person._fields, "sbp", "dbp"])]
+    rows = [(row_person(row), row) for row in read_table(path, [*Person._fields, "sbp", "dbp"])]
     rows = [(person, row) for person, row in rows if person.known == Person._fields and not person.minor]
     if len(rows) < _LEAST_PEOPLE:
         raise TableError(f"{path}: a prior needs {_LEAST_PEOPLE} adults with all four facts, and there are {len(rows)}")

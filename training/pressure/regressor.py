@@ -1,4 +1,4 @@
-"""Training the net: fixed input maps, then an ensemble in which each member leaves some people out."""
+"""Training the net: fixed input maps, then an ensemble in which each member leaves some people or a source out."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from rppg_engine.nodes.pressure import wording
-from rppg_engine.nodes.pressure.observation import GREEN, VARIATION
-from rppg_engine.training.pressure.examples import Examples, person_weights, split_people
+from rppg_engine.nodes.pressure.observation import VARIATION
+from rppg_engine.training.pressure.examples import Examples, centred, person_weights
+from rppg_engine.training.pressure.features import Projection, Shape
 from rppg_engine.training.pressure.network import CalmBp
 
-MEMBERS = 5
 L2 = 1e-4
 _BATCH = 64
 _LEARNING_RATE = 3e-3
@@ -28,60 +28,40 @@ class Recipe:
 
     prior: Literal["language", "numeric", "categorical", "none"] = "language"
     signal: Literal["encoded", "embedded", "none"] = "encoded"
+    with_phase: bool = True
+    """False for weights that have to carry to another kind of sensor."""
     steps: int | None = None
     """Unset, it grows with the data."""
     device: str = "cpu"
 
 
-class Projection(nn.Module):
-    """A fixed linear map. The learnt one that follows could absorb it, so it only conditions the training."""
-
-    centre: Tensor
-    matrix: Tensor
-
-    def __init__(self, data: NDArray[np.float32], matrix: NDArray[np.floating]) -> None:
-        super().__init__()
-        centre = data.mean(axis=0)
-        self.register_buffer("centre", torch.tensor(centre))
-        self.register_buffer("matrix", torch.tensor(matrix / (((data - centre) @ matrix).std() + 1e-9)).float())
-
-    def forward(self, x: Tensor) -> Tensor:
-        return (x - self.centre) @ self.matrix
-
-
-def slope_matrix(samples: int) -> NDArray[np.float64]:
-    """From an observation to its slope, tapered to the central beat, which is where pressure shows."""
-    return (np.eye(samples) - 0.9 * np.eye(samples, k=-1)) * np.hanning(samples + 2)[1:-1] ** 3
-
-
 class Regressor(nn.Module):
-    """Everything that is fitted to turn an observation into a deviation from the population, in mmHg."""
+    """Everything that is fitted to turn an observation into a deviation from its source's mean, in mmHg."""
 
     sd: Tensor
 
-    def __init__(self, train: Examples, table: NDArray[np.float32], recipe: Recipe, seed: int) -> None:
+    def __init__(
+        self, train: Examples, table: NDArray[np.float32], held_out: list[NDArray[np.int64]], recipe: Recipe, seed: int
+    ) -> None:
         super().__init__()
         self.recipe, self.table, self.seed = recipe, table, seed
-        self.held_out = split_people(train.person, MEMBERS, seed)
+        self.held_out = held_out
         self.thresholds = wording.fit_thresholds(train.descriptors)
-        weights = person_weights(train.person)
-        self.population = weights @ train.pressure
-        self.register_buffer(
-            "sd", torch.tensor(np.sqrt(weights @ (train.pressure - self.population) ** 2 + 1e-6)).float()
-        )
-        self.slope = Projection(train.signals[:, GREEN], slope_matrix(train.signals.shape[-1]))
+        variance = person_weights(train.person) @ centred(train.pressure, train) ** 2
+        self.register_buffer("sd", torch.tensor(np.sqrt(variance + 1e-6)).float())
+        self.shape = Shape(train.signals, train.clarity, recipe.with_phase)
         components = np.linalg.svd(table - table.mean(axis=0), full_matrices=False)[2][:_EMBEDDING_COMPONENTS]
         self.reduce = Projection(table, components.T)
         numeric = _numeric(train).reshape(-1, train.descriptors.shape[-1])
         self.standardise = Projection(numeric, np.diag(1 / (numeric.std(axis=0) + 1e-9)))
         torch.manual_seed(seed)
-        prior_width = self._inputs(train[np.arange(1)])[1].shape[-1]
-        self.net = CalmBp(MEMBERS, train.signals.shape[-1], prior_width, recipe.signal == "encoded")
+        signal_width, prior_width = (each.shape[-1] for each in self._inputs(train[np.arange(1)]))
+        self.net = CalmBp(len(self.held_out), signal_width, prior_width, recipe.signal == "encoded")
         self.to(recipe.device)
 
     def forward(self, signals: Tensor, embeddings: Tensor) -> Tensor:
         """What is exported: (batch, 3, samples) and (batch, 3, width) to the ensemble's mean, (batch, 2)."""
-        inputs = (torch.stack([x] * MEMBERS) for x in (self.slope(signals), self.reduce(embeddings)))
+        inputs = (torch.stack([x] * len(self.held_out)) for x in (self.shape(signals), self.reduce(embeddings)))
         deviations: Tensor = self.net(*inputs).mean(dim=0) * self.sd
         return deviations
 
@@ -90,7 +70,7 @@ class Regressor(nn.Module):
         rng = np.random.default_rng(self.seed)
         steps = self.recipe.steps or int(np.clip(len(train) // 50, 300, 5000))
         signals, priors = self._inputs(train, state=train.state * rng.integers(2, size=len(train)))
-        targets = self._tensor(train.pressure - self.population) / self.sd
+        targets = self._tensor(centred(train.pressure, train)) / self.sd
         chances = [person_weights(train.person) * ~np.isin(train.person, people) for people in self.held_out]
         draws = np.stack([rng.choice(len(train), (steps, _BATCH), p=chance / chance.sum()) for chance in chances], 1)
         optimiser = torch.optim.Adam(self.net.parameters(), weight_decay=2 * L2, fused=True)  # the gradient of L2 |w|^2
@@ -105,11 +85,13 @@ class Regressor(nn.Module):
         return wording.prompt_numbers(examples.descriptors, self.thresholds, examples.state[:, None])
 
     @torch.no_grad()
-    def predict(self, examples: Examples, embeddings: NDArray[np.float32] | None = None) -> NDArray[np.float32]:
-        """The ensemble's deviations (rows, 2). `embeddings` (rows, 3, width) stand in for the matched prompts'."""
+    def predict(
+        self, examples: Examples, swap: tuple[NDArray[np.float32], NDArray[np.int64]] | None = None
+    ) -> NDArray[np.float32]:
+        """The ensemble's deviations (rows, 2). `swap` is another table, and the rows (rows, 3) to take from it."""
         signals, priors = self._inputs(examples)
-        priors = priors if embeddings is None else self.reduce(self._tensor(embeddings))
-        rows = np.tile(np.arange(len(examples)), (MEMBERS, 1))
+        priors = priors if swap is None else self.reduce(self._tensor(swap[0]))[torch.tensor(swap[1])]
+        rows = np.tile(np.arange(len(examples)), (len(self.held_out), 1))
         return np.asarray(self._members(signals, priors, rows).mean(axis=0))
 
     @torch.no_grad()
@@ -142,7 +124,7 @@ class Regressor(nn.Module):
                 priors = 2 * torch.cat(one_hot, dim=-1)[rows]
             case "none":
                 priors = self._tensor(np.zeros((*numbers.shape, 0)))
-        signals = self.slope(self._tensor(examples.signals))
+        signals = self.shape(self._tensor(examples.signals))
         return torch.zeros_like(signals) if self.recipe.signal == "none" else signals, priors
 
     def _tensor(self, array: NDArray[np.floating]) -> Tensor:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rppg_engine.engine.files.output import Output
+from rppg_engine.nodes.pressure.person import NOBODY, Person
 from rppg_engine.nodes.pressure.wording import STATES, State
 from rppg_engine.nodes.simulation.clip import write_clip
 from rppg_engine.nodes.simulation.pulses import Recording, Rhythm
@@ -24,6 +25,7 @@ class Sitter(NamedTuple):
     pressure: tuple[float, float]
     pulse: Rhythm | Recording
     state: State | None = None
+    facts: Person = NOBODY
 
 
 def shaped_sitters(count: int, seed: int) -> list[Sitter]:
@@ -40,12 +42,12 @@ def shaped_sitters(count: int, seed: int) -> list[Sitter]:
 
 def render(sitters: Sequence[Sitter], portraits: Sequence[Path | None], seconds: float, folder: Path) -> Iterator[Path]:
     """Yield each video as it is written. The portraits are dealt in turn, so a face says nothing of a pressure."""
-    rows = [("person", "video", "sbp", "dbp", "state")]
+    rows: list[tuple[object, ...]] = [("person", "video", "sbp", "dbp", "state", *Person._fields)]
     for number, sitter in enumerate(sitters):
         subject = Subject(portraits[number % len(portraits)], sitter.pulse, _STRENGTH)
         scene = Scene((subject,), seconds, _SIZE, face_width=_FACE_WIDTH, seed=number)
         video = write_clip(folder / f"{number:03d}.mp4", scene)
-        rows.append((sitter.name, video.name, f"{sitter.pressure[0]:g}", f"{sitter.pressure[1]:g}", sitter.state or ""))
+        rows.append((sitter.name, video.name, *(f"{each:g}" for each in sitter.pressure), sitter.state, *sitter.facts))
         yield video
     with (
         Output(folder / FILE_NAME, private=False) as output,

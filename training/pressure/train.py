@@ -2,10 +2,9 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,15 +13,17 @@ from numpy.typing import NDArray
 from rppg_engine.engine import UsageError
 from rppg_engine.engine.display import progress
 from rppg_engine.engine.files.output import EARLIER, OutputFolder
+from rppg_engine.engine.graph.parameters import parameters_of
 from rppg_engine.engine.graph.wiring import Graph
 from rppg_engine.nodes.pressure import bundle, wording
-from rppg_engine.training.pressure import camera, card, contact, controls, manifest, videos
+from rppg_engine.training.pressure import card, controls, videos
 from rppg_engine.training.pressure.checkpoints import FOLDER, Arrays, Checkpoints
 from rppg_engine.training.pressure.encoder import Encoder
 from rppg_engine.training.pressure.evaluation import MATCHED, Study
-from rppg_engine.training.pressure.export import export
+from rppg_engine.training.pressure.export import VERSION, export
 from rppg_engine.training.pressure.model import Model
 from rppg_engine.training.pressure.regressor import Recipe
+from rppg_engine.training.pressure.sources import ContactData, VideoData, is_mcd, read_data
 
 log = logging.getLogger(__name__)
 
@@ -33,56 +34,68 @@ class Options:
     samples: int
     seeds: Sequence[int]
     folds: int
-    ablations: bool
+    ablations: bool | None
+    """Unset, they are run for MCD-rPPG alone."""
     recipe: Recipe
+    checks: Sequence[Path] = ()
+    noise: Sequence[Path] = ()
 
 
-def train(data: Path, output: Path, graph: Graph, options: Options) -> bundle.Description:
-    """`data` is the `ppg-bp` folder or a manifest, whose videos go through `graph`. Quick checks come first."""
+def train(data: Sequence[Path], output: Path, graph: Graph, options: Options) -> bundle.Description:
+    """`data` is contact-PPG sets, or one table of videos, which go through `graph`. Quick checks come first."""
     if options.recipe.device == "cuda" and not torch.cuda.is_available():
         raise UsageError("--device cuda: torch finds no CUDA device")
     torch.set_num_threads(1)  # the net is too small to gain from more, and sums would depend on their number
-    source = _read(data)
+    source = read_data(data, options.checks, options.noise)
+    if options.ablations is None:
+        options = replace(options, ablations=is_mcd(data[0]))
     _prepare(output)
     with OutputFolder(output, private=False) as folder:
         return _train(source, folder, graph, options)
 
 
-def _train(source: list[Any], folder: OutputFolder, graph: Graph, options: Options) -> bundle.Description:
-    checkpoints = Checkpoints(folder.path)
+def _train(source: ContactData | VideoData, folder: OutputFolder, graph: Graph, options: Options) -> bundle.Description:
+    checkpoints, seed = Checkpoints(folder.path), options.seeds[0]
     wordings = {MATCHED: wording.all_prompts()} | (controls.wordings() if options.ablations else {})
     embeddings = _embed(wordings, options.encoder, checkpoints)
-    if isinstance(source[0], contact.Subject):
-        dataset = camera.contact_dataset(source, options.samples, options.seeds[0])
+    stretch = parameters_of(graph.steps[videos.OBSERVER].node)["stretch"]
+    if isinstance(source, ContactData):
+        dataset = source.dataset(graph, options.samples, stretch, seed, checkpoints)
     else:
-        dataset = videos.video_dataset(progress(source, "Reading videos"), graph, checkpoints)
+        dataset = source.dataset(graph, checkpoints)
 
-    folds = min(options.folds, len(dataset.people))
-    if len(dataset.people) * (folds - 1) // folds < videos.LEAST_PEOPLE - 2:
-        raise UsageError(f"--folds {folds} leaves too few of {len(dataset.people)} people to train on; use more folds")
-    study = Study(dataset, embeddings, options.recipe, options.seeds, folds, options.ablations)
+    people = np.unique(dataset.train.person).size
+    folds = min(options.folds, people)
+    if people * (folds - 1) // folds < videos.LEAST_PEOPLE - 2:
+        raise UsageError(f"--folds {folds} leaves too few of {people} people to train on; use more folds")
+    recipe = replace(options.recipe, with_phase=isinstance(source, VideoData))
+    study = Study(dataset, embeddings, recipe, options.seeds, folds, bool(options.ablations))
     figures = study.run(checkpoints, partial(progress, description="Cross-validating"))
     if checkpoints.reused:
         log.warning("resumed: %d finished steps were reused", checkpoints.reused)
-    model = Model(dataset.train, embeddings[MATCHED], options.recipe, options.seeds[0])
-    calibration = model.camera_calibration(dataset)
-    network, table, export_error = export(model.regressor, dataset.train)
+    regressor = study.fit(dataset.train, seed)
+    model = Model(regressor, dataset.train, dataset)
+    study.check(model, figures)
+    network, table, export_error = export(regressor, dataset.train)
     description = bundle.Description(
         format="rppg-engine bp bundle",
-        version=1,
+        version=VERSION,
         digest=bundle.digest(network, table),
         encoder=Path(options.encoder).resolve().name if Path(options.encoder).is_dir() else options.encoder,
         samples=options.samples,
-        thresholds=model.regressor.thresholds,
+        stretch=stretch,
+        thresholds=regressor.thresholds,
         states=tuple(wording.STATES[index] for index in np.union1d(dataset.train.state, [0])),
         capture_hz=dataset.capture_hz,
         territory=model.territory,
-        calibration=calibration,
+        calibration=model.calibration,
         report={
-            "data": dataset.description,
-            "people": len(dataset.people),
+            "sources": dataset.sources,
+            "checks": [*dataset.sources][dataset.train.source.max() + 1 :],
+            "noise": source.describe_noise() if isinstance(source, ContactData) else None,
+            "people": people,
             "observations": len(dataset.train),
-            "folds": folds,
+            "split": "each source left out in turn" if dataset.by_source else f"{folds} folds by person",
             "seeds": list(options.seeds),
             "export_error_mmhg": export_error,
             "figures": figures,
@@ -92,18 +105,6 @@ def _train(source: list[Any], folder: OutputFolder, graph: Graph, options: Optio
     folder.write(files | {bundle.DESCRIPTION: description.encoded()})
     checkpoints.discard()
     return description
-
-
-def _read(data: Path) -> list[Any]:
-    if (data / contact.PPG_BP_WORKBOOK).exists():
-        subjects = contact.read_ppg_bp(data)
-        videos.require_people(len(subjects), "in the workbook")
-        return subjects
-    if data.is_dir() and not (data / manifest.FILE_NAME).exists():
-        raise UsageError(f"{data}: holds neither '{contact.PPG_BP_WORKBOOK}' nor {manifest.FILE_NAME}")
-    recordings = manifest.read_manifest(data)
-    videos.require_people(len({recording.person for recording in recordings}), "in the manifest")
-    return recordings
 
 
 def _prepare(output: Path) -> None:

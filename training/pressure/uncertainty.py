@@ -1,23 +1,20 @@
-"""Fitting the fallback and the intervals, from predictions for people whom the predictor never saw."""
+"""Fitting the gains and the intervals, from predictions for people or sources that the predictor never saw."""
 
-from collections.abc import Iterable
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
+from scipy import optimize, special
 
 from rppg_engine.nodes.pressure.observation import GREEN
-from rppg_engine.nodes.pressure.trust import LEVEL, Calibration, Territory
-from rppg_engine.training.pressure.examples import Examples, person_weights
+from rppg_engine.nodes.pressure.trust import LEVEL, WORTHLESS, Curve, Knot, Territory
+from rppg_engine.training.pressure.examples import Examples, person_means, person_weights
 
-OTHER_POPULATION_SD = 0.75
-"""How far the mean of the people at a camera may lie from that of a contact set, in its SDs. Age alone does this."""
-UNKNOWN_POPULATION_SD = 1.0
-"""The same for a window unlike the training data."""
-TOLERATED_MMHG = 0.5
-"""The most that following the net may add to the mean's MAE, on another sensor and in any one age group."""
+QUALITIES = np.array([0, 0.5, 0.75, 0.9, 1])
+"""Where the gain is measured: a shape under as much noise as itself, a third as much, a ninth, and none."""
+TOLERATED_MMHG = 0.25
+"""The most that following the pulse may add to the prior's MAE on any one source."""
+_FEWEST_PEOPLE = 5
 _SHAPE_COMPONENTS = 8
 _LEAST_SHAPE_SD = 0.02  # RMS per sample; rendered or averaged data can be cleaner than any new recording
 _LEAST_LIMITS = (1.0, 0.1)
@@ -27,13 +24,12 @@ class Scored(NamedTuple):
     """One row per record."""
 
     person: NDArray[np.int64]
-    truth: NDArray[np.float64]
-    """(records, 2): the reference less the population's mean."""
+    source: NDArray[np.int64]
+    quality: NDArray[np.float64]
     deviation: NDArray[np.float64]
-    """(records, 2): the net's, times the record's familiarity."""
-
-    def sd(self) -> NDArray[np.float64]:
-        return np.asarray(np.sqrt(person_weights(self.person) @ self.truth**2))
+    """(records, 2): the net's."""
+    truth: NDArray[np.float64]
+    """(records, 2): what the prior missed, less what it missed of the whole source."""
 
 
 def fit_territory(train: Examples, held_out: list[NDArray[np.int64]]) -> Territory:
@@ -62,55 +58,71 @@ def familiarity(territory: Territory, examples: Examples) -> NDArray[np.float64]
 
 
 def half_width(
-    errors: NDArray[np.float64], person: NDArray[np.int64], shift: NDArray[np.float64] | float = 0
+    errors: NDArray[np.float64], person: NDArray[np.int64], source: NDArray[np.int64]
 ) -> NDArray[np.float64]:
-    """The bound on `errors` (records, 2) that holds for 90% of them, even if all are off by `shift` either way.
+    """The bound on `errors` (records, 2) that holds for 90% of them in every source.
 
-    It is widened as Student's prediction interval is, for having been measured on few people.
+    It is widened as Student's prediction interval is, for having been measured on a source's worth of people.
     """
-    weights, people, tail = person_weights(person), np.unique(person).size, (1 + LEVEL) / 2
+    parts = [source == each for each in np.unique(source)]
     bounds = [
-        np.quantile(np.abs(errors + sign * shift), LEVEL, axis=0, weights=weights, method="inverted_cdf")
-        for sign in (-1, 1)
+        np.quantile(np.abs(errors[rows]), LEVEL, axis=0, weights=person_weights(person[rows]), method="inverted_cdf")
+        for rows in parts
     ]
-    widening = special.stdtrit(people - 1, tail) / special.ndtri(tail) * np.sqrt(1 + 1 / people)
+    people, tail = np.unique(person).size / len(parts), (1 + LEVEL) / 2
+    widening = special.stdtrit(max(people - 1, 1), tail) / special.ndtri(tail) * np.sqrt(1 + 1 / people)
     return np.asarray(np.maximum(np.max(bounds, axis=0) * widening, 1.0))
 
 
-def fit_gain(scored: Scored) -> NDArray[np.float64]:
-    """The least-squares slope of truth on deviation, 0 to 1, shrunk to 0 where chance could explain it."""
-    weights, people = person_weights(scored.person), np.unique(scored.person).size
-    shared, power = weights @ (scored.truth * scored.deviation), weights @ scored.deviation**2 + 1e-9
-    explained = shared**2 / (power * (weights @ scored.truth**2) + 1e-9)
-    t_squared = (people - 2) * explained / (1 - explained + 1e-9)
-    return np.asarray(np.clip(shared / power, 0, 1) * np.clip(1 - 1 / (t_squared + 1e-9), 0, 1))
+def fit_curve(scored: Scored, must_win: bool = False) -> Curve:
+    """The gain at each quality, which never falls as quality rises, and how far it narrows the errors.
 
-
-def transferable_gain(
-    gain: NDArray[np.float64], cases: Iterable[Scored], shift: NDArray[np.float64]
-) -> NDArray[np.float64]:
-    """The largest gain up to `gain` that loses at most `TOLERATED_MMHG` to the mean in each of the `cases`.
-
-    Each has to hold as it is, and with its pressures moved by `shift` either way.
+    With `must_win`, the gain is 0 unless it lowers the MAE with 95% confidence.
     """
-    gains = np.linspace(0, 1, 101)[:, None] * gain
-    safe = np.ones(gains.shape, bool)
-    for case, sign in product(cases, (-1, 0, 1)):
-        errors = person_weights(case.person) @ np.abs(case.truth + sign * shift - gains[:, None] * case.deviation)
-        safe &= errors <= errors[0] + TOLERATED_MMHG
-    return np.asarray(np.max(gains * safe, axis=0))
+    if np.unique(scored.person).size < _FEWEST_PEOPLE:
+        return WORTHLESS
+    nearness = np.array([np.interp(scored.quality, QUALITIES, hat) for hat in np.eye(QUALITIES.size)])
+    weights = nearness * person_weights(scored.person)
+    gains = np.array([_sure_slope(scored, each) for each in weights])
+    gains[0], shares = 0, weights.sum(axis=1) + 1e-9
+    gains[1:] = np.transpose([optimize.isotonic_regression(each, weights=shares[1:]).x for each in gains[1:].T])
+    gains *= _harmless_share(scored, nearness.T @ gains * scored.deviation)
+    if must_win:
+        gains *= _wins(scored, nearness.T @ gains * scored.deviation)
+    left = weights @ (scored.truth - nearness.T @ gains * scored.deviation) ** 2
+    narrowing = np.where(gains > 0, np.sqrt((left + 1e-9) / (weights @ scored.truth**2 + 1e-9)), 1)
+    narrowing = np.clip(np.minimum.accumulate(narrowing), 0.01, 1)
+    rows = zip(QUALITIES.tolist(), gains.round(3).tolist(), narrowing.round(3).tolist(), strict=True)
+    return Curve(knots=tuple(Knot(quality=at, gain=gain, narrowing=share) for at, gain, share in rows))
 
 
-def calibrate(
-    scored: Scored, population: NDArray[np.float64], gain: NDArray[np.float64], shift_sd: float = 0.0
-) -> Calibration:
-    """Intervals for people whose mean pressure may lie `shift_sd` from the training people's."""
-    sd = scored.sd()
-    familiar = half_width(scored.truth - gain * scored.deviation, scored.person, shift_sd * sd)
-    fallback = np.maximum(half_width(scored.truth, scored.person, UNKNOWN_POPULATION_SD * sd), familiar)
-    return Calibration(
-        population=population.tolist(),
-        gain=gain.tolist(),
-        half_width=familiar.tolist(),
-        fallback_half_width=fallback.tolist(),
-    )
+def _sure_slope(scored: Scored, weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The least-squares slope of truth on deviation, 0 to 1, shrunk to 0 where chance could explain it.
+
+    The line has no intercept, so an offset that a new sensor gives the net counts against it.
+    """
+    _, person = np.unique(scored.person, return_inverse=True)
+    if np.count_nonzero(np.bincount(person, weights)) < _FEWEST_PEOPLE:
+        return np.zeros(2)
+    power = weights @ scored.deviation**2 + 1e-12
+    slope = weights @ (scored.truth * scored.deviation) / power
+    pulls = weights[:, None] * scored.deviation * (scored.truth - slope * scored.deviation)
+    error = np.array([np.linalg.norm(np.bincount(person, column)) for column in pulls.T]) / power
+    return np.asarray(np.clip(slope, 0, 1) * np.clip(1 - error**2 / (slope**2 + 1e-12), 0, 1))
+
+
+def _harmless_share(scored: Scored, shift: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The largest share of `shift` (records, 2) that costs no source more than `TOLERATED_MMHG`."""
+    shares = np.linspace(0, 1, 51)[:, None]
+    harmless = np.ones((shares.size, 2), bool)
+    for source in np.unique(scored.source):
+        rows = scored.source == source
+        errors = person_weights(scored.person[rows]) @ np.abs(scored.truth[rows] - shares[:, None] * shift[rows])
+        harmless &= errors <= errors[0] + TOLERATED_MMHG
+    return np.asarray(np.max(shares * harmless, axis=0))
+
+
+def _wins(scored: Scored, shift: NDArray[np.float64]) -> NDArray[np.bool_]:
+    saved = person_means(scored.person, np.abs(scored.truth) - np.abs(scored.truth - shift))
+    error = saved.std(axis=0, ddof=1) / np.sqrt(len(saved))
+    return np.asarray(saved.mean(axis=0) > special.stdtrit(len(saved) - 1, 0.95) * error)

@@ -1,32 +1,28 @@
 """Observations from users' videos, made by the same graph that will later use the weights."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
 from rppg_engine.engine import Keyed, RunError, Skip, UsageError
-from rppg_engine.engine.graph.parameters import parameters_of
 from rppg_engine.engine.graph.wiring import Graph
 from rppg_engine.engine.runtime import streaming
+from rppg_engine.nodes.pressure.observation import SECONDS
 from rppg_engine.nodes.pressure.payloads import Observations
 from rppg_engine.nodes.pressure.wording import STATES
-from rppg_engine.training.pressure.checkpoints import Arrays, Checkpoints
-from rppg_engine.training.pressure.examples import Dataset, Examples
+from rppg_engine.nodes.records.statuses import Status
+from rppg_engine.training.pressure.checkpoints import Arrays, Checkpoints, video_key
+from rppg_engine.training.pressure.examples import Dataset, Examples, expected_of
 from rppg_engine.training.pressure.manifest import Recording
 
 OBSERVER = "observer"
 """The node of the graph whose output is taken."""
 LEAST_PEOPLE = 8
-_PER_RECORD = 7  # observations, as in a window of 10 s
-_MOST_COPIES = 16
-_ENOUGH_ROWS = 16_000
-_FASTEST_TEMPO = 1.15
+_EVERY = 5  # windows share most of their beats, so after the first few only each fifth is kept
 
 log = logging.getLogger(__name__)
 
@@ -35,72 +31,45 @@ class UnusableError(RunError):
     """The video plays, but gives nothing that can be paired with its reading."""
 
 
-def windows(graph: Graph, recording: Recording) -> Iterator[Observations]:
-    """The observations of each window of a video that shows one person."""
-    reason, found = "too short", False
+def lone_face(graph: Graph, recording: Recording, nodes: Sequence[str]) -> Iterator[Any]:
+    """What `nodes` give for each window of a video that shows one person: payloads and skips."""
     try:
-        for _, (tick, body) in streaming.tap(graph, [str(recording.video.absolute())], [OBSERVER]):
+        for _, (tick, body) in streaming.tap(graph, [str(recording.video.absolute())], nodes):
             faces = list(body.values()) if isinstance(body, Keyed) else [body]
+            faces = [face for face in faces if not (isinstance(face, Skip) and face.reason == Status.FACE_LOST)]
             if len(faces) > 1:
                 raise UnusableError(f"shows several faces at {tick.time:.0f} s, so the reading could be anybody's")
-            last = faces[0] if faces else Skip("no_face")
-            if isinstance(last, Observations):
-                found = True
-                yield last
-            elif isinstance(last, Skip):
-                reason = "shorter than a window" if last.reason == "warming_up" else last.reason
-        if not found:
-            raise UnusableError(f"gives no usable observation ({reason})")
+            yield faces[0] if faces else Skip(Status.NO_FACE)
     except RunError as error:
         raise type(error)(f"{recording.origin}: {error}") from None
 
 
-def video_dataset(recordings: Iterable[Recording], graph: Graph, checkpoints: Checkpoints) -> Dataset:
+def why_none(seen: Sequence[Any]) -> str:
+    reason = next((each.reason for each in reversed(seen) if isinstance(each, Skip)), Status.WARMING_UP)
+    return "shorter than a window" if reason == Status.WARMING_UP else reason
+
+
+def video_dataset(name: str, recordings: Iterable[Recording], graph: Graph, checkpoints: Checkpoints) -> Dataset:
     """Videos without a usable observation are left out, with a warning."""
-    settings = [(name, parameters_of(step.node)) for name, step in graph.upstream_of([OBSERVER]).steps.items()]
-    people: dict[str, int] = {}
-    parts: list[Examples] = []
-    rates, left_out = [], 0
+    people, sittings = dict[str, int](), dict[object, int]()
+    parts, rates, left_out = list[Examples](), list[float](), 0
     for recording in recordings:
         try:
-            found = checkpoints.get((_stamp(recording.video), settings), partial(_extract, graph, recording))
-            pressure = recording.pressure(found["times"].tolist()).astype(np.float32)
-            labelled = np.isfinite(pressure).all(axis=1)
-            if not labelled.any():
-                raise UnusableError(f"{recording.origin}: its bp_file has no pressure at the times of the observations")
+            found = checkpoints.get(video_key(recording.video, graph, OBSERVER), partial(_extract, graph, recording))
+            part = _labelled(found, recording)
         except UnusableError as error:
             log.warning("%s; left out", error)
             left_out += 1
             continue
-        count = int(labelled.sum())
-        first_record = parts[-1].record[-1] + 1 if parts else 0
-        parts.append(
-            Examples(
-                found["signals"][labelled],
-                found["descriptors"][labelled],
-                np.full(count, STATES.index(recording.state)),
-                pressure[labelled],
-                np.full(count, people.setdefault(recording.person, len(people))),
-                first_record + np.arange(count) * max(round(count / _PER_RECORD), 1) // count,
-            )
-        )
+        person = people.setdefault(recording.person, len(people))
+        sitting = sittings.setdefault((person, recording.state, recording.camera), len(sittings))
+        record = part.record + (parts[-1].record[-1] + 1 if parts else 0)
+        parts.append(replace(part, person=part.person + person, sitting=part.sitting + sitting, record=record))
         rates.append(float(found["capture_hz"]))
     require_people(len(people), "with a usable video")
     examples = Examples.join(parts)
-    description = f"{len(parts)} videos from a manifest" + (f", after {left_out} were left out" if left_out else "")
-    return Dataset(description, list(people), _with_other_tempos(examples), {"video": examples}, min(rates))
-
-
-def _with_other_tempos(examples: Examples) -> Examples:
-    """Add faster and slower copies to a small set, in which a person's heart rate would give their pressure away."""
-    samples, copies = examples.signals.shape[-1], min(_MOST_COPIES, _ENOUGH_ROWS // len(examples)) // 2 * 2
-    records, time = examples.record.max() + 1, np.arange(samples) - (samples - 1) / 2
-    splines = CubicSpline(time, examples.signals, axis=-1)
-    parts = [examples]
-    for copy, tempo in enumerate(np.geomspace(1 / _FASTEST_TEMPO, _FASTEST_TEMPO, copies), 1):
-        signals = splines(np.clip(time * tempo, time[0], time[-1])).astype(np.float32)
-        parts.append(replace(examples, signals=signals, record=examples.record + copy * records))
-    return Examples.join(parts)
+    description = f"{len(parts)} videos" + (f", after {left_out} were left out" if left_out else "")
+    return Dataset({name: description}, examples, {"video": examples}, min(rates))
 
 
 def require_people(count: int, which: str) -> None:
@@ -111,21 +80,29 @@ def require_people(count: int, which: str) -> None:
         )
 
 
+def _labelled(found: Arrays, recording: Recording) -> Examples:
+    """Each row has the mean pressure of the time that its record covers."""
+    pressure = np.array([recording.mean_pressure(*span) for span in found["spans"].tolist()], np.float32)
+    record, zeros = found["record"], np.zeros_like(found["record"])
+    state, expected = zeros + STATES.index(recording.state), np.tile(expected_of(recording.facts), (record.size, 1))
+    measured = (found["signals"], found["descriptors"], found["clarity"][record])
+    examples = Examples(*measured, state, pressure[record], expected, zeros, zeros, zeros, record)
+    if not len(examples := examples[np.isfinite(examples.pressure).all(axis=1)]):
+        raise UnusableError(f"{recording.origin}: its bp_file has no pressure at the times of the observations")
+    return examples
+
+
 def _extract(graph: Graph, recording: Recording) -> Arrays:
-    rows: dict[float, tuple[Any, Any]] = {}
-    rates = []
-    for window in windows(graph, recording):
-        rows |= dict(zip(window.times, zip(window.signals, window.descriptors, strict=True), strict=True))
-        rates.append(window.capture_hz)
-    signals, descriptors = map(np.array, zip(*rows.values(), strict=True))
+    seen = list(lone_face(graph, recording, [OBSERVER]))
+    if not (windows := [each for each in seen if isinstance(each, Observations)]):
+        raise UnusableError(f"{recording.origin}: gives no usable observation ({why_none(seen)})")
+    windows = windows[:_EVERY] + windows[_EVERY::_EVERY]
+    halves = [(each.seconds or np.ptp(each.times) + SECONDS) / 2 for each in windows]
     return {
-        "times": np.array(list(rows)),
-        "signals": signals,
-        "descriptors": descriptors,
-        "capture_hz": np.array(np.median(rates)),
+        "signals": np.concatenate([each.signals for each in windows]),
+        "descriptors": np.concatenate([each.descriptors for each in windows]),
+        "record": np.repeat(np.arange(len(windows)), [len(each.times) for each in windows]),
+        "clarity": np.array([each.clarity for each in windows]),
+        "spans": np.array([np.mean(each.times) for each in windows])[:, None] + np.outer(halves, (-1, 1)),
+        "capture_hz": np.array(np.median([each.capture_hz for each in windows])),
     }
-
-
-def _stamp(video: Path) -> tuple[str, int, int]:
-    status = video.stat()
-    return str(video.resolve()), status.st_size, status.st_mtime_ns

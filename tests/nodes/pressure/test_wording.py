@@ -40,4 +40,4 @@ def test_thresholds_divide_training_data_into_thirds_and_keep_the_trends_sign():
 def test_the_builder_receives_nothing_but_measurements():
     assert list(inspect.signature(PromptBuilder.process).parameters) == ["self", "observations"]
     fields = [field.name for field in dataclasses.fields(Observations)]
-    assert fields == ["times", "signals", "descriptors", "capture_hz"]
+    assert fields == ["times", "signals", "descriptors", "capture_hz", "seconds", "clarity"]

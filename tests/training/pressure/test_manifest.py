@@ -12,10 +12,10 @@ def read(tmp_path):
     for name in ("a.mp4", "b c.mp4"):
         (tmp_path / name).touch()
 
-    def read(text, continuous=""):
+    def read(text, continuous="", **options):
         (tmp_path / "manifest.csv").write_text(text, encoding="utf-8", newline="")
         (tmp_path / "bp.csv").write_text(continuous)
-        return read_manifest(tmp_path)
+        return read_manifest(tmp_path, **options)
 
     return read
 
@@ -83,3 +83,20 @@ def test_a_monitors_odd_artefact_is_dropped(read):
 def test_one_person_typed_in_two_ways_stays_one_person(read):
     first, second = read("person,video,sbp,dbp\nJos\u00e9 Paz,a.mp4,120,80\nJOSE\u0301 \u00a0paz,b c.mp4,121,79\n")
     assert first.person == second.person
+
+
+def test_facts_are_read_for_training_and_dates_for_a_profile(read):
+    text = "Person;Video;SBP;DBP;Age;Gender;Height (cm);Date\nanna;a.mp4;120;80;{};F;170,5;{}\n"
+    assert read(text.format(41, "3 May"))[0].facts == (41, "female", 170.5, None)
+    assert str(read(text.format(300, "2026-05-03 08:15"), dated=True)[0].date) == "2026-05-03"
+    with pytest.raises(TableError, match="line 2: age: should be 0 to 120"):
+        read(text.format(300, ""))
+    for date, cause in (("03/05/2026", "YYYY-MM-DD"), ("2999-01-01", "future")):
+        with pytest.raises(TableError, match=f"line 2: .*{cause}"):
+            read(text.format(41, date), dated=True)
+
+
+def test_a_stretch_has_its_mean_pressure_unless_most_of_it_has_none(read):
+    (recording,) = read("person,video,bp_file\nanna,a.mp4,bp.csv\n", "t,sbp,dbp\n0,120,80\n4,140,80\n")
+    np.testing.assert_allclose(recording.mean_pressure(0, 4), [130, 80])
+    assert np.isnan(recording.mean_pressure(2, 20)).all()
