@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from rppg_engine.nodes.records.fields import FIELDS, Field
+from rppg_engine.nodes.records.pressure import NOT_MEDICAL
 
 
 def _sensor(field: Field) -> dict[str, Any]:
@@ -45,10 +46,17 @@ def discovery_messages(
         if is_vital:
             attributes = _WHOSE | (_of_pressure(field) if field.endswith("_mmhg") else {})
             pairs = ", ".join(f"'{name}': value_json.{key}" for name, key in attributes.items() if key in fields)
+            if field.endswith("_mmhg"):
+                pairs = ", ".join(filter(None, (pairs, f"'note': 'This is {NOT_MEDICAL}'")))
             config["json_attributes_topic"] = config["state_topic"]
             config["json_attributes_template"] = f"{{{{ {{{pairs}}} | tojson }}}}"
         yield f"sensor/{device}/{field}/config", config
 
 
 def _of_pressure(field: str) -> dict[str, str]:
-    return {"interval_90": f"{field[:3]}_interval", "basis": "bp_basis"}
+    return {
+        "interval_90": f"{field[:3]}_interval",
+        "basis": "bp_basis",
+        "pulse_shift": f"{field[:3]}_shift_mmhg",
+        "profile": "bp_profile",
+    }

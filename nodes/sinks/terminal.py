@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from rppg_engine.engine import Payload, Sink, Skip, Tick
 from rppg_engine.nodes.records.fields import FIELDS
 from rppg_engine.nodes.records.payloads import Records
+from rppg_engine.nodes.records.pressure import describe_pressure
 from rppg_engine.nodes.records.statuses import STATUSES, Status
 from rppg_engine.nodes.sinks.writer import STDOUT
 
@@ -108,8 +109,9 @@ def describe(row: dict[str, Any], rates: deque[float]) -> list[str]:
     ]
     indent = " " * len(face)
     if row.get("sbp_mmhg") is not None:
-        sbp, dbp = ("{:.0f} ({:.0f} to {:.0f})".format(row[f"{x}_mmhg"], *row[f"{x}_interval"]) for x in ("sbp", "dbp"))
-        lines.append(f"{indent}{sbp} / {dbp} mmHg, 90% intervals, {row['bp_basis']} basis")
+        lines += [indent + line for line in describe_pressure(row)]
+    elif row["status"] == Status.OK and (lack := STATUSES.get(row.get("bp_status", ""))):
+        lines += [indent + line for line in (f"{lack.why}.", lack.remedy) if line]
     if row.get("rmssd_ms") is not None:
         lines.append(f"{indent}RMSSD {row['rmssd_ms']:.0f} ms, SDNN {row['sdnn_ms']:.0f} ms")
     for name, each in FIELDS.items():

@@ -129,3 +129,10 @@ def test_the_input_is_not_replaced_and_a_bad_line_is_named(tmp_path):
     (path := tmp_path / "a.jsonl").write_text('{"source": "a", "t": 1, "status": "gap"}\n{"source": "a", "t": "x"}\n')
     with pytest.raises(UsageError, match=r"line 2: not a record \(t: "):
         report(path)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_a_pressure_is_drawn_with_its_basis(tmp_path, name):
+    rows = [row(10) | {"bp_basis": "cuff"}, row(11) | {"bp_basis": "demographic"}]
+    titles = [axes.get_title("right") for axes in figure_of(stretches(write(tmp_path / name, rows))).axes]
+    assert "Basis: demographic and cuff. This is no medical reading." in titles

@@ -11,6 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from rppg_engine.nodes.records.pressure import describe_pressure
 from rppg_engine.nodes.records.statuses import Status
 from rppg_engine.tools.measuring.history import Result
 from rppg_engine.tools.measuring.measurement import Measurement
@@ -72,7 +73,9 @@ def print_results(results: Sequence[Result]) -> None:
             if status == Status.OK:
                 table.add_row(title, words.format_map(result))
             elif title == "Heart rate" or status != result["status"]:
-                table.add_row(title, Text(_advice(status, title != "Pressure"), "dim"))
+                table.add_row(
+                    title, Text(_advice(status, title != "Pressure" or status == Status.UNINFORMATIVE), "dim")
+                )
         console.print(table)
 
 
@@ -81,8 +84,8 @@ def _rows(result: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
     yield "Variability", result["hrv_status"], "RMSSD {rmssd_ms:.0f} ms, SDNN {sdnn_ms:.0f} ms"
     yield "Breathing", result["breathing_status"], "{breaths_per_min:.0f} a minute"
     if "bp_status" in result:
-        sbp, dbp = (f"{{{x}_mmhg:.0f}} ({{{x}_interval[0]:.0f}} to {{{x}_interval[1]:.0f}})" for x in ("sbp", "dbp"))
-        yield "Pressure", result["bp_status"], f"{sbp} / {dbp} mmHg, 90% intervals, {{bp_basis}} basis"
+        given = result["bp_status"] == Status.OK
+        yield "Pressure", result["bp_status"], "\n".join(describe_pressure(result)) if given else ""
 
 
 def _plain(text: str, style: str) -> Text:

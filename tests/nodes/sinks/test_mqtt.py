@@ -71,6 +71,7 @@ def test_home_assistant_finds_a_reading_under_an_awkward_name(server):
         assert json.loads(newest[rate["state_topic"]])["hr_bpm"] == 72
         assert [unquote(level) for level in rate["state_topic"].split("/")] == ["rppg", AWKWARD, "state"]
         assert "sbp_interval" in configs["sbp_mmhg"]["json_attributes_template"]
+        assert "no medical reading" in configs["sbp_mmhg"]["json_attributes_template"]
 
 
 def test_no_reading_lingers(server):

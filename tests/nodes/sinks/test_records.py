@@ -60,6 +60,12 @@ def test_a_live_record_has_its_time_and_latency():
 
 def test_the_readout_shows_each_pressure_with_its_interval():
     (row,) = RecordBuilder().process(TICK, Keyed({0: GOOD}), Keyed({0: PRESSURE})).rows
-    rate, pressure = describe(row, deque([70, 71, 72]))
+    rate, pressure, note = describe(row, deque([70, 71, 72]))
     assert rate == "face 0: 71 bpm, quality 0.90 (median 71 bpm of 3 readings)"
     assert pressure.strip() == "120 (95 to 150) / 75 (60 to 90) mmHg, 90% intervals, population basis"
+    assert note.strip() == "The pulse added +0 / +0. This is no medical reading."
+
+
+def test_the_readout_says_how_to_get_a_pressure():
+    (row,) = RecordBuilder().process(TICK, Keyed({0: GOOD}), Keyed({0: Skip("uninformative")})).rows
+    assert "bp.age" in describe(row, deque())[-1]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import partial
+from typing import get_args
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,7 +11,9 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 
+from rppg_engine.nodes.pressure.payloads import Basis
 from rppg_engine.nodes.records.fields import FIELDS
+from rppg_engine.nodes.records.pressure import NOT_MEDICAL
 from rppg_engine.tools.inspect.report.reading import VITALS
 from rppg_engine.tools.inspect.report.series import Floats, Series, Stretch
 
@@ -166,3 +169,6 @@ def _pressure(axes: Axes, stretch: Stretch) -> None:
             axes.vlines(positions[shown], low, high, color=colour, alpha=0.25, linewidth=5)
             axes.plot(positions[shown], value, ".", color=colour)
     axes.set_ylabel("SBP, DBP, mmHg\n90% intervals")
+    bases = {basis for series in stretch.series.values() for basis in series.bases}
+    named = " and ".join(basis for basis in get_args(Basis) if basis in bases) or "not recorded"
+    axes.set_title(f"Basis: {named}. This is {NOT_MEDICAL}.", loc="right", fontsize="small")

@@ -36,6 +36,7 @@ class Drawn(BaseModel):
     quality: float | None = None
     sbp_interval: tuple[float, float] | None = None
     dbp_interval: tuple[float, float] | None = None
+    bp_basis: str | None = None
     pulse: list[float] | None = None
     pulse_hz: float | None = Field(None, ge=1, le=1000)
 

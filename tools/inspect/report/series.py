@@ -28,6 +28,8 @@ class Series:
 
     label: str | None
     statuses: Counter[str] = field(default_factory=Counter)
+    bases: set[str] = field(default_factory=set)
+    """Those of its pressures."""
     windows: list[tuple[float, NDArray[np.float32]]] = field(default_factory=list)
     """The end and the pulse of each `ok` window."""
     pulse_hz: float | None = None
@@ -38,6 +40,8 @@ class Series:
         numbers = (record.t, _clock(record), *intervals, record.quality, *(getattr(record, name) for name in VITALS))
         self._numbers.extend(np.nan if each is None else each for each in numbers)
         self.statuses[record.status] += 1
+        if record.bp_basis:
+            self.bases.add(record.bp_basis)
         if record.pulse and record.pulse_hz and record.status == Status.OK:
             self.windows.append((record.t, np.array(record.pulse, np.float32)))
             self.pulse_hz = record.pulse_hz

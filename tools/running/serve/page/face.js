@@ -7,6 +7,7 @@ const OTHERS = [
   { field: "breaths_per_min", title: "Breathing", unit: "a minute", why: "breathing_why" },
   { field: "rmssd_ms", title: "Variability (RMSSD)", unit: "ms", why: "hrv_why" },
 ];
+const SIGNED = new Intl.NumberFormat("en", { maximumFractionDigits: 0, signDisplay: "exceptZero" });
 const BASES = {
   population: "From a population model, not calibrated to this person",
   demographic: "From the stated age, sex and size, not calibrated to this person",
@@ -81,9 +82,15 @@ function showTrend(figure, { trend = [], t }) {
   setText(figure, ".high", high);
 }
 
+function basisOf(face) {
+  const unverified = face.bp_profile === "unverified" ? ", though the face is not verified" : "";
+  const shifts = [face.sbp_shift_mmhg, face.dbp_shift_mmhg].map((each) => SIGNED.format(each ?? 0)).join(" / ");
+  return `${BASES[face.bp_basis]}${unverified}. The pulse added ${shifts} mmHg. This is no medical reading.`;
+}
+
 function showPressure(figure, face) {
   figure.hidden = face.status !== "ok" || !("bp_basis" in face);
-  setText(figure, ".basis", BASES[face.bp_basis] ?? `No estimate: ${face.bp_why?.toLowerCase()}`);
+  setText(figure, ".basis", face.sbp_interval ? basisOf(face) : `No estimate: ${face.bp_why?.toLowerCase()}`);
   figure.querySelector(".scale").hidden = !face.sbp_interval;
   figure.querySelector(".scale div").replaceChildren(...PRESSURE_TICKS.map(tick));
   for (const kind of ["sbp", "dbp"]) {
