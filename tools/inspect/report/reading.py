@@ -126,7 +126,8 @@ def _is_torn(lines: list[str], lacks_cells: bool, crlf: bool) -> bool:
 
 
 def _fields(row: tables.Row, numbers: list[str], lists: list[str]) -> dict[str, Any]:
-    fields: dict[str, Any] = {name: row.get(name) or None for name in ("source", "status", "label", "time")}
+    texts = ("source", "status", "label", "time", "bp_basis")
+    fields: dict[str, Any] = {name: row.get(name) or None for name in texts}
     try:
         (row.get("source") + row.get("label")).encode()
     except UnicodeError:
