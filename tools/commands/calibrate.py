@@ -47,7 +47,7 @@ def calibrate(
     from rppg_engine.nodes.pressure.profile import CuffPrior, Profile
     from rppg_engine.tools import api
     from rppg_engine.training.pressure.calibration import make_profile
-    from rppg_engine.training.pressure.manifest import Recording, implausible, read_date, read_manifest
+    from rppg_engine.training.pressure.manifest import LabelledVideo, implausible, read_date, read_manifest
 
     configure_logging()
     if not cuff and len(inputs) == 1 and inputs[0].suffix.lower() in (".csv", ".tsv", ".txt"):
@@ -65,7 +65,7 @@ def calibrate(
             sbp, dbp = (float(number.replace(",", ".")) for number in match.groups())
             if cause := implausible(sbp, dbp):
                 raise UsageError(f"--cuff {text}: {cause}")
-            recordings.append(Recording(f"{video} with --cuff {text}", "", video, (sbp, dbp)))
+            recordings.append(LabelledVideo(f"{video} with --cuff {text}", "", video, (sbp, dbp)))
     try:
         day = read_date(date) if date else None
     except ValueError as error:

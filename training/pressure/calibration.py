@@ -20,13 +20,13 @@ from rppg_engine.nodes.pressure.profile import MOST_READINGS, Profile, Reading, 
 from rppg_engine.nodes.pressure.prompt_builder import PromptBuilder
 from rppg_engine.nodes.signal.payloads import Window
 from rppg_engine.training.pressure import videos
-from rppg_engine.training.pressure.manifest import Continuous, Recording
+from rppg_engine.training.pressure.manifest import Continuous, LabelledVideo
 
 log = logging.getLogger(__name__)
 
 
 def make_profile(
-    recordings: Sequence[Recording], graph: Graph, earlier: Profile | None = None, same_person: bool = False
+    recordings: Sequence[LabelledVideo], graph: Graph, earlier: Profile | None = None, same_person: bool = False
 ) -> Profile:
     """Add to the `earlier` readings. A video gives one, however long: only separate measurements narrow an interval.
 
@@ -59,7 +59,7 @@ def _stranger(reading: Reading, profile: Profile) -> bool:
     return owner is not None and face is not None and looks.likeness(owner, face) < looks.SAME_PERSON
 
 
-def _measure(recording: Recording, graph: Graph) -> Reading:
+def _measure(recording: LabelledVideo, graph: Graph) -> Reading:
     if isinstance(recording.reference, Continuous):
         raise UsageError(f"{recording.origin}: calibration takes a cuff reading, not a bp_file")
     steps = {type(step.node): step for step in graph.steps.values()}

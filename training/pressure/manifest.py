@@ -56,7 +56,7 @@ class Continuous:
 
 
 @dataclass(frozen=True)
-class Recording:
+class LabelledVideo:
     origin: str
     """Where the user named it, for messages."""
     person: str
@@ -101,7 +101,7 @@ def implausible(sbp: float, dbp: float) -> str | None:
     return None
 
 
-def read_manifest(path: Path, needs_person: bool = True, dated: bool = False) -> list[Recording]:
+def read_manifest(path: Path, needs_person: bool = True, dated: bool = False) -> list[LabelledVideo]:
     """Check every row, and refuse the table with the line and the cause of each fault.
 
     A profile needs each reading's date, and training each person's facts. The other's columns are not read.
@@ -138,7 +138,7 @@ def _column(table: Table, names: tuple[str, ...]) -> str:
     return next((name for name in names if name in table.columns), "")
 
 
-def _recording(row: Row, needs_person: bool, dated: bool) -> Recording:
+def _recording(row: Row, needs_person: bool, dated: bool) -> LabelledVideo:
     table = row.table
     state = column_name(row.get("state"))
     if state not in _STATES:
@@ -163,7 +163,7 @@ def _recording(row: Row, needs_person: bool, dated: bool) -> Recording:
     except ValueError as error:
         raise row.error(str(error)) from None
     origin, camera = f"{table.path}, line {row.line}", label(row.get("camera"))
-    return Recording(
+    return LabelledVideo(
         origin, person, row.file("video"), reference, _STATES[state], NOBODY if dated else row_person(row), camera, date
     )
 

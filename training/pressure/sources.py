@@ -14,7 +14,7 @@ from rppg_engine.training.datasets import mcd
 from rppg_engine.training.pressure import camera, contact, manifest, noise, videos
 from rppg_engine.training.pressure.checkpoints import Checkpoints
 from rppg_engine.training.pressure.examples import Dataset
-from rppg_engine.training.pressure.manifest import Recording
+from rppg_engine.training.pressure.manifest import LabelledVideo
 
 _MCD_STATES: dict[str, State] = {"before": "resting", "after": "post-exercise"}
 
@@ -43,7 +43,7 @@ class ContactData:
 @dataclass(frozen=True)
 class VideoData:
     name: str
-    recordings: list[Recording]
+    recordings: list[LabelledVideo]
 
     def dataset(self, graph: Graph, checkpoints: Checkpoints) -> Dataset:
         return videos.video_dataset(self.name, progress(self.recordings, "Reading videos"), graph, checkpoints)
@@ -69,7 +69,7 @@ def read_data(data: Sequence[Path], checks: Sequence[Path], noise: Sequence[Path
     return VideoData("MCD-rPPG" if is_mcd(data[0]) else "manifest", recordings)
 
 
-def _read_videos(path: Path) -> list[Recording]:
+def _read_videos(path: Path) -> list[LabelledVideo]:
     if is_mcd(path):
         return read_mcd(path if path.is_dir() else path.parent)
     if path.is_dir() and not (path / manifest.FILE_NAME).exists():
@@ -77,7 +77,7 @@ def _read_videos(path: Path) -> list[Recording]:
     return manifest.read_manifest(path)
 
 
-def read_mcd(folder: Path) -> list[Recording]:
+def read_mcd(folder: Path) -> list[LabelledVideo]:
     """A row with an impossible pressure or fact is left out, since the table is not the user's to mend."""
     recordings, found = [], mcd.read_mcd(folder)
     if not {"upper_ap", "lower_ap"} <= found[0].row.table.columns.keys():
@@ -92,5 +92,7 @@ def read_mcd(folder: Path) -> list[Recording]:
             log.warning("%s; left out", error)
             continue
         origin = f"{row.table.path}, line {row.line}"
-        recordings.append(Recording(origin, each.person, each.video, cuff, state, facts, each.groups.get("camera", "")))
+        recordings.append(
+            LabelledVideo(origin, each.person, each.video, cuff, state, facts, each.groups.get("camera", ""))
+        )
     return recordings

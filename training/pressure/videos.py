@@ -17,7 +17,7 @@ from rppg_engine.nodes.pressure.wording import STATES
 from rppg_engine.nodes.records.statuses import Status
 from rppg_engine.training.pressure.checkpoints import Arrays, Checkpoints, video_key
 from rppg_engine.training.pressure.examples import Dataset, Examples, expected_of
-from rppg_engine.training.pressure.manifest import Recording
+from rppg_engine.training.pressure.manifest import LabelledVideo
 
 OBSERVER = "observer"
 """The node of the graph whose output is taken."""
@@ -31,7 +31,7 @@ class UnusableError(RunError):
     """The video plays, but gives nothing that can be paired with its reading."""
 
 
-def lone_face(graph: Graph, recording: Recording, nodes: Sequence[str]) -> Iterator[Any]:
+def lone_face(graph: Graph, recording: LabelledVideo, nodes: Sequence[str]) -> Iterator[Any]:
     """What `nodes` give for each window of a video that shows one person: payloads and skips."""
     try:
         for _, (tick, body) in streaming.tap(graph, [str(recording.video.absolute())], nodes):
@@ -49,7 +49,7 @@ def why_none(seen: Sequence[Any]) -> str:
     return "shorter than a window" if reason == Status.WARMING_UP else reason
 
 
-def video_dataset(name: str, recordings: Iterable[Recording], graph: Graph, checkpoints: Checkpoints) -> Dataset:
+def video_dataset(name: str, recordings: Iterable[LabelledVideo], graph: Graph, checkpoints: Checkpoints) -> Dataset:
     """Videos without a usable observation are left out, with a warning."""
     people, sittings = dict[str, int](), dict[object, int]()
     parts, rates, left_out = list[Examples](), list[float](), 0
@@ -80,7 +80,7 @@ def require_people(count: int, which: str) -> None:
         )
 
 
-def _labelled(found: Arrays, recording: Recording) -> Examples:
+def _labelled(found: Arrays, recording: LabelledVideo) -> Examples:
     """Each row has the mean pressure of the time that its record covers."""
     pressure = np.array([recording.mean_pressure(*span) for span in found["spans"].tolist()], np.float32)
     record, zeros = found["record"], np.zeros_like(found["record"])
@@ -92,7 +92,7 @@ def _labelled(found: Arrays, recording: Recording) -> Examples:
     return examples
 
 
-def _extract(graph: Graph, recording: Recording) -> Arrays:
+def _extract(graph: Graph, recording: LabelledVideo) -> Arrays:
     seen = list(lone_face(graph, recording, [OBSERVER]))
     if not (windows := [each for each in seen if isinstance(each, Observations)]):
         raise UnusableError(f"{recording.origin}: gives no usable observation ({why_none(seen)})")
