@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
 
@@ -47,7 +48,17 @@ def read_times(path: Path, pictures: Sequence[Path]) -> list[tuple[Path, float]]
 
 
 def _read(path: Path) -> Table:
-    """A table with a header, or bare lines that hold a time and perhaps a picture's name, in either order."""
+    try:
+        return read_table(path, [_HEADINGS])
+    except TableError as error:
+        with suppress(TableError):
+            if (table := _read_bare(path)).rows and re.fullmatch(r"[-+.,\deE]+", table.rows[0].cells[0]):
+                return table
+        raise TableError(str(error).replace(" or ".join(_HEADINGS), "t, time or timestamp")) from None
+
+
+def _read_bare(path: Path) -> Table:
+    """Lines that hold a time and perhaps a picture's name, in either order."""
     lines = read_table(path, ["t"], header=False)
     table = Table(path, lines.delimiter, {"t": 0, "picture": 1})
     for row in lines:
@@ -55,8 +66,7 @@ def _read(path: Path) -> Table:
         if not text.startswith("#"):
             name = next(iter(_PICTURE.findall(text)), "")
             table.rows.append(Row(table, row.line, (text.replace(name, "").strip(" \t,|"), name)))
-    bare = table.rows and re.fullmatch(r"[-+.,\deE]+", table.rows[0].cells[0])
-    return table if bare else read_table(path, [_HEADINGS])
+    return table
 
 
 def _picture_in(row: Row) -> str | None:

@@ -69,6 +69,7 @@ FORMS = {
     "EuRoC": ("timestamps.csv", "#timestamp [ns],filename\n", "{ns},{name}"),
     "no header": ("timestamps.csv", "", "{name},{s}"),
     "header": ("timestamps.csv", "file,t\n", "{name},{s}"),
+    "quotes": ("timestamps.csv", '"file","t"\n', '"{name}","{s}"'),
     "frame numbers": ("frame_times.csv", "frame,time_ms\n", "{number},{ms}"),
     "spreadsheet": ("Timestamps.CSV", "Session 4\n\nImage;Time (s)\n", "{name};{comma}"),
 }
@@ -96,7 +97,7 @@ def test_a_named_file_picks_and_orders_the_pictures(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "no rows"),
+        ("", "is empty"),
         ("0\n0.04\n", "has 2 timestamps for 3 pictures"),
         ("0\n0.08\n0.04\n", "line 3: the time falls"),
         ("0\nsoon\n0.08\n", "line 2: t is 'soon'"),
