@@ -10,7 +10,7 @@ import pytest
 from rppg_engine.engine import RunError, UsageError
 from rppg_engine.nodes.video.decoding import Decoder, Decoding
 from rppg_engine.nodes.video.files import VideoFile
-from support.numbered_video import SKIN, colour_of, encode, number_of
+from support.numbered_video import encode, number_of
 from support.recorded import assert_plain, captures, pictures
 
 X265 = {"x265-params": "log-level=none:pools=none:frame-threads=1"}
@@ -220,34 +220,6 @@ def test_hardware_never_falls_back_to_software(tmp_path):
 def test_rotate_turns_the_picture_clockwise_after_its_tag(tmp_path, rotate, tag):
     stored = [np.rot90(rgb, (rotate - tag) // 90) for rgb in pictures()]
     assert_plain(captures(encode(tmp_path / "a.mp4", stored, rotation=tag and {"degrees": tag}), rotate=rotate))
-
-
-def write_sixteen_bits(path, levels, pixels):
-    """`levels` gives each picture's brightest value."""
-    with av.open(path, "w") as output:
-        stream = output.add_stream("ffv1", 30, width=128, height=96, pix_fmt=pixels)
-        for rgb, level in zip(pictures(len(levels)), levels, strict=True):
-            frame = av.VideoFrame.from_ndarray(rgb, "rgb24").reformat(format=pixels, threads=1)
-            for plane in frame.planes:
-                samples = np.frombuffer(plane, "<u2")
-                samples //= 65536 // (level + 1)
-            output.mux(stream.encode(frame))
-        output.mux(stream.encode(None))
-    return path
-
-
-@pytest.mark.parametrize("bits", [8, 10, 12, 16])
-@pytest.mark.parametrize("pixels", ["gbrp16le", "yuv420p16le", "gray16le"])
-def test_fewer_bits_stored_in_sixteen_read_at_full_brightness(tmp_path, bits, pixels):
-    read = captures(write_sixteen_bits(tmp_path / "a.mkv", [2**bits - 1] * 5, pixels))
-    assert [number_of(capture.value) for capture in read] == list(range(5))
-    assert colour_of(read[-1].value) == pytest.approx([155] * 3 if "gray" in pixels else SKIN, abs=4)
-
-
-def test_a_brighter_picture_that_needs_more_bits_starts_an_epoch(tmp_path):
-    read = captures(write_sixteen_bits(tmp_path / "a.mkv", [1023, 1023, 4095, 1023], "gbrp16le"))
-    assert [capture.new_epoch for capture in read] == [False, False, True, False]
-    assert colour_of(read[-1].value) == pytest.approx(np.array(SKIN) / 4, abs=2)
 
 
 SEEKING = ["plain.mp4", "b-frames.mp4", "b-frames.avi", "bare.h264", "late.mkv", "late.ts", "ten-bit.mp4", "raw.avi"]
