@@ -4,6 +4,7 @@ NODES: dict[str, str] = {
     "face_tracker": "tracker:FaceTracker",
     "skin_mask": "skin:SkinMask",
     "face_roi": "roi:FaceRoi",
+    "face_crop": "crop:FaceCrop",
     "box_roi": "box:BoxRoi",
     "overlay": "overlay:Overlay",
 }

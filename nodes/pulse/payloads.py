@@ -12,6 +12,10 @@ class Pulse(Payload):
 
     traces: Array
     """(patches, samples), or one fused trace. In relative change of the colour levels, or any larger unit."""
+    shares: Array | None = None
+    """(patches, samples): how much each trace counts. Without them, each is weighted by its own noise."""
+    views: Array | None = None
+    """(2, samples): the pulse as the skin's darkness alone shows it, and as its redness does."""
 
 
 class HeartRate(Payload):
@@ -24,12 +28,14 @@ class HeartRate(Payload):
     quality: float
     """0 to 1: the estimated chance that `candidate_bpm` is within 5 bpm."""
     candidate_bpm: float
-    """The best guess even when it is withheld. For evaluation only: it is never shown as a reading."""
+    """The best guess even when it is withheld. It is never shown as a reading."""
     waveform: NDArray[np.float32]
     """(samples,): the fused pulse, blood volume up, ending one sample before the tick's time."""
     rate_hz: float
     place: Place | None = None
     """That of the window."""
+    evidence: NDArray[np.float32] | None = None
+    """What this window alone says of each rate, for `pooling.pool_both_ways`."""
 
 
 class Variability(Payload):

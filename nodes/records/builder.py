@@ -23,6 +23,8 @@ class RecordBuilder(Node):
 
     waveform: bool = False
     """Add `pulse`, the window's fused waveform, and `pulse_hz`, its samples per second."""
+    ungated: bool = False
+    """Add `hr_ungated_bpm`, the likeliest rate whatever the status, for studies that score every window."""
     label: str | None = None
     """Add a `label` field with this text, to tell apart the records of several record nodes."""
 
@@ -49,6 +51,8 @@ class RecordBuilder(Node):
                 row |= _variability_fields(withheld or _for_key(variability, key))
             if breathing is not None:
                 row |= _breathing_fields(_for_key(breathing, key), withheld)
+            if self.ungated:
+                row["hr_ungated_bpm"] = None if isinstance(rate, Skip) else rate.candidate_bpm
             if self.waveform:
                 row |= _waveform_fields(rate)
             rows.append(as_row(row | _live_fields(tick)))

@@ -40,7 +40,13 @@ class Record(TypedDict, total=False):
     hr_bpm: Annotated[
         float | None, Field("Null unless `ok`", digits=2, title="Heart rate", unit="bpm", icon="heart-pulse")
     ]
-    quality: Annotated[float, Field("0 to 1; see [accuracy](accuracy.md)", digits=3, title="Signal quality")]
+    quality: Annotated[
+        float,
+        Field("The [chance](accuracy.md#calibration) that the rate is within 5 bpm", digits=3, title="Signal quality"),
+    ]
+    hr_ungated_bpm: Annotated[
+        float | None, Field("With `--ungated`: the likeliest rate of any whole window. It is no reading", digits=2)
+    ]
 
     sbp_mmhg: Annotated[
         float | None,

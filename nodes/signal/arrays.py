@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from array_api_compat import array_namespace, is_cupy_array
+from array_api_compat import array_namespace, is_cupy_array, is_torch_array
 from numpy.typing import NDArray
 
 Array: TypeAlias = Any
@@ -24,8 +24,8 @@ def on_cuda(array: Array) -> bool:
 
 
 def namespace(array: Array) -> Any:
-    """The module whose functions work on `array`. The compatibility wrappers would add 0.2 s to every start."""
-    return array_namespace(array, use_compat=False)
+    """The module whose functions work on `array`. Only torch, in training, needs the wrappers, which load slowly."""
+    return np if type(array) is np.ndarray else array_namespace(array, use_compat=is_torch_array(array))
 
 
 def floating(values: Array) -> Array:

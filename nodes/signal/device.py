@@ -6,8 +6,9 @@ from itertools import groupby
 import numpy as np
 
 from rppg_engine.engine import Batched, RunError
-from rppg_engine.nodes.signal.arrays import Array, Device, device_namespace, on_cuda, to_host
+from rppg_engine.nodes.signal.arrays import Array, Device, device_namespace
 from rppg_engine.nodes.signal.payloads import Window
+from rppg_engine.nodes.signal.stacking import form_of, stack
 
 
 class DeviceNode(Batched):
@@ -22,21 +23,19 @@ class DeviceNode(Batched):
         if self.device == "cuda":
             # CuPy compiles a kernel at its first call, for seconds in all, and anew where an axis has length one.
             for count in (1, 2):
-                to_host(self.compute([_noise()] * count))
+                self.compute([_noise()] * count)
 
     def compute(self, windows: Sequence[Window]) -> Array:
         """The results (windows, ...) for windows of one shape and rate."""
         raise NotImplementedError
 
     def prepare(self, window: Sequence[Window]) -> list[Array]:
-        alike = groupby(window, lambda each: (each.rgb.shape, each.rate_hz))
+        alike = groupby(window, form_of)
         return [result for _, group in alike for result in self.compute(list(group))]
 
     def stacked(self, windows: Sequence[Window], field: str) -> Array:
         """That field of all `windows` on a new first axis, where this node computes, moved there in one piece."""
-        arrays = [getattr(window, field) for window in windows]
-        whole = (device_namespace("cuda") if on_cuda(arrays[0]) else np).stack(arrays)
-        return to_host(whole) if self.device == "cpu" else self._xp.asarray(whole)
+        return stack([getattr(window, field) for window in windows], self._xp)
 
 
 def _noise() -> Window:

@@ -85,17 +85,17 @@ def local_mean(traces: Array, rate_hz: float, seconds: float) -> Array:
     """A smooth running mean over about `seconds`: means of overlapping Hann segments, blended by the same tapers."""
     traces = floating(traces)
     shape = traces.shape[-1], round(seconds * rate_hz / 3)
-    means = transform(traces, constant(traces, _segment_means, *shape))
+    means = transform(traces, constant(traces, segment_means, *shape))
     return transform(means, transpose(constant(traces, hann_segments, *shape)))
 
 
-def hann_segments(samples: int, hop: int) -> NDArray[np.float64]:
+def hann_segments(samples: int, hop: float) -> NDArray[np.float64]:
     """(samples, segments): tapers that sum to one at every sample."""
     offsets = (np.arange(samples)[:, None] - np.arange(0, samples + hop - 1, hop)) / hop
     return np.where(np.abs(offsets) < 1, np.cos(np.pi * offsets / 2) ** 2, 0.0)
 
 
-def _segment_means(samples: int, hop: int) -> NDArray[np.float64]:
+def segment_means(samples: int, hop: float) -> NDArray[np.float64]:
     tapers = hann_segments(samples, hop)
     return np.asarray(tapers / tapers.sum(axis=0))
 

@@ -34,6 +34,8 @@ class Sample(Payload):
     coding: int = 0
     """That of the frame: see `Frame.coding`."""
     place: Place | None = None
+    picture: NDArray[np.uint8] | None = None
+    """(height, width, 3) RGB, from `face_crop`."""
 
 
 class Window(Payload):
@@ -61,3 +63,5 @@ class Window(Payload):
     """That of the last sample."""
     signature: NDArray[np.float32] | None = None
     """The face's, where the graph asks for it."""
+    pictures: NDArray[np.float32] | None = None
+    """(samples, height, width, 3), where the samples have pictures. Unlike the traces, time comes first."""

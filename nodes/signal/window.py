@@ -46,6 +46,7 @@ class SlidingWindow(Periodic):
         self._times: list[float] = []
         self._samples: list[Sample] = []
         self._packed: list[NDArray[np.float32]] = []
+        self._pictures: list[NDArray[np.uint8]] = []
         self._first_time: float | None = None
         self._skip: Skip | None = None
         self._signature: NDArray[np.float32] | None = None
@@ -59,6 +60,8 @@ class SlidingWindow(Periodic):
         self._signature = face.signature if isinstance(face, Face) else None
         self._times.append(tick.time)
         self._samples.append(sample)
+        if sample.picture is not None:
+            self._pictures.append(sample.picture)
 
     def emit(self, time: float) -> Window | Skip:
         start = time - self.seconds
@@ -105,7 +108,14 @@ class SlidingWindow(Periodic):
             coding,
             place=self._place,
             signature=self._signature,
+            pictures=self._pictures_at(times, grid),
         )
+
+    def _pictures_at(self, times: NDArray[np.float64], grid: NDArray[np.float64]) -> NDArray[np.float32] | None:
+        if not self._pictures:
+            return None
+        pictures = np.array(self._pictures, np.float32)
+        return resample(times, pictures.reshape(len(times), -1), grid).reshape(-1, *pictures.shape[1:])
 
     def _pack_and_trim(self, start: float) -> None:
         """Turn the new samples into rows, and drop all before `start` but the last."""
@@ -119,7 +129,7 @@ class SlidingWindow(Periodic):
             self._packed.append(flat.reshape(len(fields), -1))
             self._samples = []
         stale = max(bisect_left(self._times, start) - 1, 0)
-        del self._times[:stale]
+        del self._times[:stale], self._pictures[:stale]
         while stale >= len(self._packed[0]):
             stale -= len(self._packed.pop(0))
         self._packed[0] = self._packed[0][stale:]

@@ -69,7 +69,7 @@ def test_no_face_then_a_face_that_leaves_then_another_with_an_empty_window():
     wall = {"subjects": (), "fps": 15, "seconds": 2}
     records = run(frames(**wall), frames(60, 2, fps=15, seconds=12), frames(None, 14, **wall), frames(95, 16, fps=15))
     by_second = {record["t"]: record for record in records}
-    assert [(by_second[t]["status"], by_second[t]["face"]) for t in (1, 15)] == [("no_face", None)] * 2
+    assert [(by_second[t]["status"], by_second[t]["face"]) for t in (1, 15)] == [("no_face", None), ("face_lost", 0)]
     assert by_second[13]["hr_bpm"] == pytest.approx(60, abs=1)
     assert {by_second[t]["status"] for t in range(17, 26)} == {"warming_up"}
     assert by_second[27]["hr_bpm"] == pytest.approx(95, abs=1)

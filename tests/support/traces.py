@@ -29,10 +29,11 @@ def skin(pulse, *, strength=0.003, noise=0.15, colour=BLOOD, level=SKIN, patches
     return rgb + random.normal(0, noise, rgb.shape)
 
 
-def samples(rgb, weight=1.0, motion=0.0, background=0.0):
+def samples(rgb, weight=1.0, motion=0.0, background=0.0, nearby=0.0):
     frames, patches, _ = rgb.shape
-    fields = [(rgb, rgb.shape), (weight, (frames, patches)), (motion, (frames, 6)), (background, (frames, 3))]
-    return list(map(Sample, *(np.broadcast_to(value, shape).astype(np.float32) for value, shape in fields)))
+    fields = [(rgb, (patches, 3)), (weight, (patches,)), (motion, (6,)), (background, (3,)), (nearby, (4, 3))]
+    columns = (np.broadcast_to(value, (frames, *shape)).astype(np.float32) for value, shape in fields)
+    return [Sample(*first, nearby=last) for *first, last in zip(*columns, strict=True)]
 
 
 def started(node):

@@ -49,6 +49,9 @@ def run(
     start: StartOption = None,
     end: EndOption = None,
     waveform: Annotated[bool, typer.Option("--waveform", help="Add the pulse waveform to each record.")] = False,
+    ungated: Annotated[
+        bool, typer.Option("--ungated", help="Add the likeliest rate, also where none is given.")
+    ] = False,
     record: Annotated[
         list[str] | None,
         typer.Option(metavar="NODE=FILE.rppg", help="Record a node's output; -i FILE.rppg replays it. Repeatable."),
@@ -81,7 +84,7 @@ def run(
         raise UsageError(f"give each source with -i, as in -i {context.args[0]}; quote a pattern")
     if (preview or browser_camera) and serve is None:
         raise UsageError(f"{'--preview' if preview else '--browser-camera'} is part of the live page; add --serve PORT")
-    job = jobs.Job(graph, parse_settings(settings), waveform, start, end)
+    job = jobs.Job(graph, parse_settings(settings), waveform, start, end, ungated=ungated)
     if folder := output_folder(output, suffix):
         from rppg_engine.tools.running.batch.files import run_files
 

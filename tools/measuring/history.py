@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ from rppg_engine.nodes.breathing.payloads import Breathing
 from rppg_engine.nodes.breathing.rate import SURE, Rate, read_breathing
 from rppg_engine.nodes.breathing.shoulders import RATE_HZ
 from rppg_engine.nodes.pulse.intervals import HARMLESS_NOISE_MS, Spread, spread_of
+from rppg_engine.nodes.pulse.model import load_weights
 from rppg_engine.nodes.pulse.payloads import HeartRate
+from rppg_engine.nodes.pulse.pooling import MIN_QUALITY, pool_both_ways
 from rppg_engine.nodes.pulse.series import PulseSeries
 from rppg_engine.nodes.records.fields import blank
 from rppg_engine.nodes.records.statuses import Status
@@ -29,9 +32,11 @@ _PRESSURE, _PLACE = list(blank("pressure")), list(blank("place"))
 class Limits:
     """What the graph's own nodes were set to, which holds for the whole video too."""
 
-    rate_quality: float = 0.9
+    rate_quality: float = MIN_QUALITY
     noise_ms: float = HARMLESS_NOISE_MS
     breathing_quality: float = SURE
+    track: bool = True
+    pulse_model: Path | None = None
 
 
 class History:
@@ -103,8 +108,16 @@ class History:
         return result | (_waveform_fields(series.waveform) if waveform else {})
 
     def _pooled(self, limits: Limits) -> list[tuple[float | None, float, str]]:
-        """Each window's rate, quality and status."""
-        return [(each.bpm, each.quality, each.status) for _, each in self._readings]
+        """Each window's rate, quality and status: as it came, or with the later windows' help where that is surer."""
+        answers = [(each.bpm, each.quality, each.status) for _, each in self._readings]
+        evidence = [each.evidence for _, each in self._readings if each.evidence is not None]
+        if limits.track and 1 < len(evidence) == len(answers):
+            times = [time for time, _ in self._readings]
+            for index, pooled in enumerate(pool_both_ways(times, evidence, load_weights(limits.pulse_model))):
+                if pooled.quality > answers[index][1]:
+                    status = pooled.status(limits.rate_quality)
+                    answers[index] = (pooled.bpm if status == Status.OK else None, pooled.quality, status)
+        return answers
 
     def _pressure(self, status: str) -> dict[str, Any]:
         """That of the window with the median pressure, so that its values, intervals and basis belong together."""

@@ -29,6 +29,8 @@ class ResultWriter(RecordWriter):
     rate_quality: float = Limits.rate_quality
     noise_ms: float = Limits.noise_ms
     breathing_quality: float = Limits.breathing_quality
+    track: bool = Limits.track
+    pulse_model: Path | None = None
     pulse: Path | None = None
     """A table of its own for the waveforms."""
     silent: bool = False
@@ -71,7 +73,7 @@ class ResultWriter(RecordWriter):
             self._settle(measurement)
 
     def _begin(self, tick: Tick) -> Measurement:
-        limits = Limits(self.rate_quality, self.noise_ms, self.breathing_quality)
+        limits = Limits(self.rate_quality, self.noise_ms, self.breathing_quality, self.track, self.pulse_model)
         measurement = Measurement(tick, self.seconds, limits, self.waveform or self.pulse is not None)
         self._measurements[tick.source] = measurement
         if not tick.live:
@@ -105,13 +107,15 @@ def measuring(graph: Graph, seconds: float | None = None, waveform: bool = False
         raise UsageError(f"{graph.origin}: measuring needs a node of type 'record', as in bp_live or heart_rate")
     producers = builders[-1].producers
 
-    def setting(port: str, name: str, default: float) -> Any:
+    def setting(port: str, name: str, default: object) -> Any:
         return getattr(graph.steps[producers[port]].node, name, default) if port in producers else default
 
     writer = ResultWriter(
         seconds=seconds,
         waveform=waveform,
         rate_quality=setting("heart_rate", "min_quality", Limits.rate_quality),
+        track=setting("heart_rate", "track", Limits.track),
+        pulse_model=setting("heart_rate", "pulse_model", None),
         noise_ms=setting("variability", "max_noise_ms", Limits.noise_ms),
         breathing_quality=setting("breathing", "min_quality", Limits.breathing_quality),
     )

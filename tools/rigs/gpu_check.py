@@ -5,12 +5,15 @@ The exit status is 0 if parity and speed both hold, 1 if not, and 2 without CUDA
 """
 
 import argparse
+import inspect
 import sys
 import time
 import types
 from collections.abc import Callable
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +21,7 @@ if __name__ == "__main__" and find_spec("rppg_engine") is None:
     package = sys.modules["rppg_engine"] = types.ModuleType("rppg_engine")
     package.__path__ = [str(Path(__file__).resolve().parents[2])]
 
-from rppg_engine.nodes.pulse.blend import blend
+from rppg_engine.nodes.pulse.blend import SIZES, blend
 from rppg_engine.nodes.pulse.blood import BLOOD_RGB
 from rppg_engine.nodes.pulse.extractors import METHODS
 from rppg_engine.nodes.signal import filters, vmd
@@ -38,7 +41,24 @@ def filter_chain(rgb: Array, motion: Array) -> Array:
 
 
 def blend_step(rgb: Array, motion: Array) -> Array:
-    return blend(rgb, RATE_HZ, namespace(rgb).ones_like(rgb[:, 0, :]), motion, 100 + motion[3:, :])
+    """The patches are shared out among windows of 64."""
+    xp, patches = namespace(rgb), min(rgb.shape[0], 64)
+    rgb = xp.reshape(rgb[: rgb.shape[0] // patches * patches, ...], (-1, patches, *rgb.shape[1:]))
+    motion = xp.broadcast_to(motion, (rgb.shape[0], *motion.shape))
+    fields = {
+        "rgb": rgb,
+        "weight": xp.ones_like(rgb[:, :, 0, :]),
+        "motion": motion,
+        "background": 100 + motion[:, 3:, :],
+    }
+    window: Any = types.SimpleNamespace(**fields, nearby=None, coding=None, rate_hz=RATE_HZ)
+    return blend(window, blend_weights(xp, rgb.dtype)).traces
+
+
+@cache
+def blend_weights(xp: Any, dtype: Any) -> dict[str, Array]:
+    with np.load(Path(inspect.getfile(blend)).with_name("weights") / "pulse.npz") as arrays:
+        return {name: xp.asarray(arrays[name], dtype=dtype) for name in SIZES}
 
 
 def extractor_step(name: str) -> Step:

@@ -26,16 +26,17 @@ class Job:
     start: float | None = None
     end: float | None = None
     """With `start`: the part of each source to read, in seconds."""
+    ungated: bool = field(default=False, kw_only=True)
 
     def load(self, output: str | None = None) -> Graph:
         graph = api.load(self.graph, self.settings)
         if self.start is not None or self.end is not None:
             graph = with_span(graph, self.start, self.end)
-        if self.waveform:
+        for extra in (name for name in ("waveform", "ungated") if getattr(self, name)):
             builders = [step for step in graph.steps.values() if isinstance(step.node, RecordBuilder)]
             if not builders:
-                raise UsageError(f"--waveform: {self.graph} has no node of type 'record'")
-            graph.steps |= {step.name: replace(step, node=fresh(step.node, waveform=True)) for step in builders}
+                raise UsageError(f"--{extra}: {self.graph} has no node of type 'record'")
+            graph.steps |= {step.name: replace(step, node=fresh(step.node, **{extra: True})) for step in builders}
         return graph if output is None else with_output(graph, output)
 
 

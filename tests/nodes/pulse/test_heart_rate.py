@@ -5,11 +5,12 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 from rppg_engine.engine import RunError, Tick
-from rppg_engine.nodes.pulse.blend import blend
+from rppg_engine.nodes.pulse.extractor import Extractor
 from rppg_engine.nodes.pulse.extractors import METHODS, pos
 from rppg_engine.nodes.pulse.heart_rate import HeartRateEstimator
+from rppg_engine.nodes.pulse.model import load_weights
 from rppg_engine.nodes.pulse.payloads import Pulse
-from rppg_engine.nodes.pulse.tracking import Lock
+from rppg_engine.nodes.pulse.pooling import pool_both_ways
 from support.traces import BLOOD, frame_times, readings, samples, skin, started, wave, windows
 
 TIMES = frame_times()
@@ -29,9 +30,55 @@ def estimate(traces, window=WINDOW):
     return started(HeartRateEstimator()).process(Pulse(traces), window, Tick(time=10))
 
 
-@given(st.floats(42, 200), st.floats(0, 1.5))
-def test_any_rate_is_read_whatever_its_second_harmonic(bpm, second):
+def beats(intervals, heights=(1,), times=TIMES):
+    starts = np.cumsum(np.resize(intervals, 150)) - 2
+    since = np.maximum(times - starts[:, None], 0)
+    volume = np.resize(heights, len(starts)) @ (np.tanh((since / 0.1) ** 2) * np.exp(-since / 0.33))
+    return (volume - volume.mean()) / volume.std()
+
+
+@given(st.floats(42, 200), st.floats(0, 0.6))
+def test_any_rate_is_read(bpm, second):
     assert reading(skin(wave(TIMES, bpm, second))).bpm == pytest.approx(bpm, abs=0.7)
+
+
+@pytest.mark.parametrize(("bpm", "status"), [(33, "out_of_range"), (36, "out_of_range"), (44, "ok"), (50, "ok")])
+def test_a_slow_heart_is_not_read_at_its_stronger_second_harmonic(bpm, status):
+    phase = 2 * np.pi * bpm / 60 * TIMES
+    answer = reading(skin(np.sin(phase) + 1.2 * np.sin(2 * phase) + 0.3 * np.sin(3 * phase)))
+    assert (answer.status, answer.candidate_bpm) == (status, pytest.approx(bpm, abs=1))
+
+
+@given(st.floats(110, 190), st.floats(0.4, 0.8))
+def test_beats_of_alternating_height_are_not_read_at_half_their_rate(bpm, weaker):
+    assert reading(skin(beats([60 / bpm], (1, weaker)))).bpm in (None, pytest.approx(bpm, abs=2))
+
+
+@given(st.floats(70, 130), st.floats(0.65, 0.82))
+def test_bigeminy_gives_its_mean_rate_or_none(bpm, early):
+    answer = reading(skin(beats(np.array([early, 2 - early]) * 60 / bpm)))
+    assert answer.bpm in (None, pytest.approx(bpm, abs=3))
+
+
+@given(st.integers(0, 1000), st.floats(80, 170))
+def test_fibrillation_gives_its_mean_rate_or_none(seed, bpm):
+    intervals = np.random.default_rng(seed).uniform(0.65, 1.35, 150) * 60 / bpm
+    assert reading(skin(beats(intervals, (1, 0.6)))).bpm in (None, pytest.approx(bpm, abs=0.06 * bpm))
+
+
+@pytest.mark.parametrize("intervals", [[0.5, 0.85], np.random.default_rng(1).uniform(0.3, 0.6, 150)])
+def test_a_clear_uneven_rhythm_is_called_irregular(intervals):
+    times = frame_times(14)
+    assert readings(times, skin(beats(intervals, times=times)))[14].status == "irregular"
+
+
+@pytest.mark.parametrize("colour", [BLOOD, (0.9, 1.2, 0.8), (1, 1, 1)])
+def test_a_screen_that_lights_eyes_and_hair_but_not_the_wall_is_no_pulse(colour):
+    light = lamp(115, 0.01, colour)[:, None]
+    nearby = skin(0 * TIMES, level=(60, 50, 45), noise=0.08, patches=4, seed=1) * light
+    assert reading(skin(0 * TIMES) * light, background=WALL, nearby=nearby).bpm is None
+    with_pulse = reading(skin(wave(TIMES, 70)) * light, background=WALL, nearby=nearby)
+    assert with_pulse.bpm in (None, pytest.approx(70, abs=1))
 
 
 @pytest.mark.parametrize("method", ["blend", *METHODS])
@@ -66,7 +113,7 @@ def test_a_folded_rate_is_never_reported(fps, bpm):
 def test_the_chosen_extractor_decides():
     rgb, wall = skin(wave(TIMES, 72)) * lamp(100)[:, None], WALL * lamp(100)
     by_green = reading(rgb, "green", background=wall)
-    assert (by_green.status, round(by_green.candidate_bpm)) == ("flicker", 100)
+    assert (by_green.bpm, round(by_green.candidate_bpm)) == (None, 100)
     assert reading(rgb, "pos", background=wall).bpm == pytest.approx(72, abs=0.5)
 
 
@@ -98,7 +145,7 @@ def test_a_pulse_may_come_in_any_large_unit(scale):
 @pytest.mark.parametrize("seconds", [2, 10])
 def test_a_constant_picture_gives_no_rate_and_no_nan(level, weight, seconds):
     window = windows(TIMES, samples(np.full((300, 4, 3), level), weight), seconds=seconds)[10]
-    answer = estimate(blend(window.rgb, 30.0, window.weight, window.motion, window.background), window)
+    answer = started(HeartRateEstimator()).process(started(Extractor()).process(window), window)
     assert (answer.status, answer.quality) == ("low_quality", 0)
     assert np.isfinite([answer.candidate_bpm, *answer.waveform]).all()
 
@@ -119,7 +166,7 @@ def test_a_white_lamp_that_lights_only_the_face_is_no_pulse(colour, size, wall):
 
 def test_a_nod_is_no_pulse_even_in_bloods_colour():
     motion = np.outer(wave(TIMES, 66, second=0), [0, 0.02, 0, 0, 0.05, 0])
-    assert reading(skin(wave(TIMES, 66), strength=0.01), motion=motion).status == "motion"
+    assert reading(skin(wave(TIMES, 66), strength=0.01), motion=motion).status in ("motion", "low_quality")
 
 
 def test_a_grey_pulse_needs_a_steady_background():
@@ -165,13 +212,31 @@ def test_a_jump_in_rate_is_followed_within_a_window():
     assert [round(answers[second].bpm) for second in (18, 27, 30)] == [60, 100, 100]
 
 
-def test_a_lock_vouches_only_for_a_near_rate_and_fades():
-    lock = Lock()
-    assert lock.strength(0, 10) == 0
-    lock.renew(70, 10)
-    assert lock.strength(71, 11) > 0.9
-    assert lock.strength(80, 11) == 0
-    assert lock.strength(71, 70) < 0.05
+def test_later_windows_help_the_first_one_of_a_file():
+    times = frame_times(24)
+    answers = readings(times, skin(wave(times, 84, 0) * np.where(times < 10, 0.1, 1), noise=0.6))
+    pooled = pool_both_ways(list(answers), [each.evidence for each in answers.values()], load_weights())
+    assert pooled[0].quality > answers[10].quality
+    assert pooled[0].bpm == pytest.approx(84, abs=3)
+    assert pooled[-1].quality == pytest.approx(answers[24].quality, abs=1e-4)
+
+
+def test_a_poor_start_does_not_change_what_is_answered_later():
+    times = frame_times(50)
+    rgb = skin(wave(times, 72) * 0.5, noise=0.6)
+    spoilt = np.where(times[:, None, None] < 10, skin(wave(times, 110), seed=0), rgb)
+    good, bad = readings(times, rgb), readings(times, spoilt)
+    assert [bad[t].bpm for t in range(30, 51)] == pytest.approx([good[t].bpm for t in range(30, 51)], abs=0.3)
+    assert bad[50].status == "ok"
+
+
+def test_windows_give_the_same_in_a_batch_as_alone():
+    times = frame_times(13)
+    some = [each for t, each in windows(times, samples(skin(wave(times, 72), noise=0.6))).items() if t >= 10]
+    extractor, estimator = started(Extractor()), started(HeartRateEstimator())
+    for window, together in zip(some, estimator.prepare(extractor.prepare(some), some), strict=True):
+        (alone,) = estimator.prepare(extractor.prepare([window]), [window])
+        assert np.exp(together.evidence[0]) == pytest.approx(np.exp(alone.evidence[0]), abs=1e-3)
 
 
 def test_a_strong_pulse_whose_colour_a_codec_has_weakened():

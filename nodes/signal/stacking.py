@@ -1,0 +1,31 @@
+"""Many windows as one, on a new first axis."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rppg_engine.nodes.signal.arrays import Array, device_namespace, on_cuda, to_host
+from rppg_engine.nodes.signal.payloads import Window
+
+TRACES = ("rgb", "weight", "motion", "background", "nearby", "coding")
+"""The fields of a window that the pulse is read from."""
+
+
+def form_of(window: Window) -> tuple[object, ...]:
+    """Windows of one form can be stacked."""
+    return window.rgb.shape, window.rate_hz, window.nearby is None, window.coding is None
+
+
+def stack(arrays: Sequence[Array], xp: Any = np) -> Array:
+    """In the namespace `xp`, moved there in one piece."""
+    whole = (device_namespace("cuda") if on_cuda(arrays[0]) else np).stack(arrays)
+    return to_host(whole) if xp is np else xp.asarray(whole)
+
+
+def stack_windows(windows: Sequence[Window], xp: Any = np) -> Window:
+    """With all `TRACES` in single precision. `capture_hz` becomes an array on the host."""
+    known = (name for name in TRACES if getattr(windows[0], name) is not None)
+    stacks = {name: xp.asarray(stack([getattr(each, name) for each in windows], xp), xp.float32) for name in known}
+    return replace(windows[0], **stacks | {"capture_hz": np.array([each.capture_hz for each in windows])})
