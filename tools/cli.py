@@ -33,6 +33,7 @@ TASKS: dict[str, dict[str, str]] = {
         "simulate": "simulate:simulate",
         "augment": "augment:augment",
         "evaluate": "evaluate:evaluate",
+        "train pulse": "train_pulse:train_pulse",
         "train bp": "train_bp:train_bp",
         "train relight": "train_relight:train_relight",
         "bp render": "bp:render",

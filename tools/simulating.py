@@ -22,9 +22,18 @@ _LARGEST_SIDE = 4096
 
 
 def write_suite(
-    faces: Path, split: Split, count: int | None, folder: Path, seconds: float, codec: str, crf: int, seed: int
+    faces: Path,
+    split: Split,
+    count: int | None,
+    folder: Path,
+    seconds: float,
+    codec: str,
+    crf: int,
+    seed: int,
+    strength: float | None,
+    face_width: float | None,
 ) -> None:
-    if not (entries := plan_suite(people(faces, split)[:count], seconds, seed)):
+    if not (entries := plan_suite(people(faces, split)[:count], seconds, seed, strength, face_width)):
         raise UsageError(f"{faces}: nobody in it belongs to the {split} split")
     if (folder / "manifest.csv").exists() and not any(folder.glob("*.truth.json")):
         raise UsageError(f"{folder} holds a manifest.csv that is not a rendered suite's; name another folder")

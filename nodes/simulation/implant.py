@@ -1,5 +1,6 @@
 """Painting a known pulse on the skin in real video, which keeps its motion, light and sensor noise."""
 
+import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -96,9 +97,11 @@ def chart_of(rgb: NDArray[np.uint8], face: Face) -> SkinChart:
     return SkinChart(to_bytes(255 * all_skin(picture, landmarks, width, colour) * _HEAD_AND_NECK), placement, colour)
 
 
-def charted_frames(video: Path) -> Iterator[tuple[float, NDArray[np.uint8], dict[int, SkinChart]]]:
+def charted_frames(
+    video: Path, max_fps: float = math.inf
+) -> Iterator[tuple[float, NDArray[np.uint8], dict[int, SkinChart]]]:
     """The time and RGB picture of each frame, with the skin of each face by track number."""
-    for frame, faces in tracked_frames(video):
+    for frame, faces in tracked_frames(video, max_fps):
         rgb = to_rgb(frame)
         yield frame.time, rgb, {number: chart_of(rgb, face) for number, face in faces.items()}
 

@@ -7,7 +7,7 @@ import typer
 
 Codec = Literal["h264", "hevc", "vp8", "vp9", "mjpeg", "lossless"]
 _CLIP, _SUITE = "One clip", "The suite"
-_SUITE_TAKES = ("output", "seconds", "codec", "crf", "seed", "suite", "split", "people")
+_SUITE_TAKES = ("output", "seconds", "codec", "crf", "seed", "suite", "split", "people", "strength", "face_width")
 _INTO_TAKES = ("output", "codec", "crf", "seed", "into", "pulse", "harmonics", "variability", "strength", "recoil")
 
 
@@ -75,7 +75,7 @@ def simulate(
         if into and option.name not in _INTO_TAKES and value not in (option.default, ()):
             raise UsageError(f"{flag} does not apply to --into, which keeps the video's own picture and length")
     if suite:
-        simulating.write_suite(suite, split, people, output, seconds, codec, crf, seed)
+        simulating.write_suite(suite, split, people, output, seconds, codec, crf, seed, strength, face_width)
         return
 
     pulses = pulse or ["72"] * len(portrait or [None])

@@ -30,7 +30,13 @@ class Entry(NamedTuple):
         return f"{self.person.id}-{self.condition}.mp4"
 
 
-def plan_suite(people: Sequence[Person], seconds: float = 20.0, seed: int = 0) -> list[Entry]:
+def plan_suite(
+    people: Sequence[Person],
+    seconds: float = 20.0,
+    seed: int = 0,
+    strength: float | None = None,
+    face_width: float | None = None,
+) -> list[Entry]:
     """In each condition the rates cover `BPM_RANGE` evenly, ends included, and fall to people at random."""
     random = np.random.default_rng([seed, *"".join(person.id for person in people).encode()])
     rates = {condition: random.permutation(np.linspace(*BPM_RANGE, len(people))) for condition in CONDITIONS}
@@ -40,9 +46,12 @@ def plan_suite(people: Sequence[Person], seconds: float = 20.0, seed: int = 0) -
         pulseless = f"pulseless-{PULSELESS_CONDITIONS[index % len(PULSELESS_CONDITIONS)]}"
         for number, condition in enumerate([*CONDITIONS, pulseless]):
             portrait = person.portraits[(index + number) % len(person.portraits)]
-            subject = Subject(portrait, pulses.get(condition), strength=random.uniform(0.0015, 0.003))
+            drawn = random.uniform(0.0015, 0.003)
+            subject = Subject(portrait, pulses.get(condition), drawn if strength is None else strength)
             settings = _settings(condition.removeprefix("pulseless-"), random)
-            scene = Scene((subject,), seconds, face_width=120, seed=int(random.integers(2**31)), **settings)
+            scene = Scene(
+                (subject,), seconds, face_width=face_width or 120, seed=int(random.integers(2**31)), **settings
+            )
             entries.append(Entry(person, condition, scene))
     return entries
 

@@ -1,7 +1,7 @@
 """Videos with their references: UBFC-rPPG, PURE, MCD-rPPG, a CSV manifest, or videos with one beside them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -70,6 +70,17 @@ def load_clips(path: Path) -> list[Clip]:
             f"and no video with a {' or '.join(_BESIDE)} beside it"
         )
     return clips
+
+
+def find_videos(paths: Sequence[Path]) -> list[Path]:
+    """The videos that `paths` name, each a file, a folder, or a pattern for file names."""
+    videos: list[Path] = []
+    for path in paths:
+        found = [path] if path.is_file() else path.glob("[!.]*") if path.is_dir() else path.parent.glob(path.name)
+        if not (found := sorted(each for each in found if each == path or each.suffix.lower() in _VIDEO_SUFFIXES)):
+            raise UsageError(f"{path}: found no video")
+        videos += found
+    return list(dict.fromkeys(videos))
 
 
 def _beside(video: Path) -> Path | None:

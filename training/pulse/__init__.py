@@ -1,0 +1,1 @@
+"""Training the pulse extractor and the rate estimator."""
