@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 _SNR_BAND_BPM, _SNR_HALF_WIDTH_BPM = (36.0, 240.0), 6.0
+_QUALITY_EDGES = (0.15, 0.35, 0.6, 0.8, 0.9, 0.97)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +44,8 @@ class Figures:
     """The share more than 5 bpm off."""
     silent_or_within_10: float | None = None
     """As a share of all windows."""
+    ungated_right: float | None = None
+    """The share of all windows whose best guess, given or withheld, is within 5 bpm."""
     snr_db: float | None = None
     """The mean over all windows with a waveform, answered or not."""
 
@@ -70,6 +73,7 @@ def summarise(readings: Sequence[Reading]) -> Figures:
         pte6=mean(np.abs(error) <= 6),
         over_5=mean(np.abs(error) > 5),
         silent_or_within_10=1 - (answered - int(np.sum(np.abs(error) <= 10))) / len(readings),
+        ungated_right=sum(error <= 5 for _, error in _guesses(readings)) / len(readings),
         snr_db=mean(ratios),
     )
 
@@ -89,11 +93,23 @@ def snr_db(waveform: ArrayLike, rate_hz: float, true_bpm: float) -> float | None
 
 def error_against_coverage(readings: Sequence[Reading]) -> tuple[list[float], list[float]]:
     """Coverage and MAE as the threshold on quality falls. Windows of equal quality come in together."""
-    guesses = [
+    quality, error = np.reshape(sorted(_guesses(readings), reverse=True), (-1, 2)).T
+    taken = np.flatnonzero(np.diff(quality, append=-np.inf)) + 1
+    return (taken / len(readings)).tolist(), (np.cumsum(error)[taken - 1] / taken).tolist()
+
+
+def calibration(readings: Sequence[Reading]) -> list[tuple[float, float, int]]:
+    """For each band of quality that has windows: their mean quality, the share within 5 bpm, and their number."""
+    quality, error = np.reshape(_guesses(readings), (-1, 2)).T
+    bands = np.digitize(quality, _QUALITY_EDGES)
+    members = (bands == band for band in np.unique(bands))
+    return [(float(quality[each].mean()), float(np.mean(error[each] <= 5)), int(each.sum())) for each in members]
+
+
+def _guesses(readings: Sequence[Reading]) -> list[tuple[float, float]]:
+    """The quality and the error of each best guess."""
+    return [
         (reading.quality, abs(reading.candidate_bpm - reading.true_bpm))
         for reading in readings
         if reading.quality is not None and reading.candidate_bpm is not None and reading.true_bpm is not None
     ]
-    quality, error = np.reshape(sorted(guesses, reverse=True), (-1, 2)).T
-    taken = np.flatnonzero(np.diff(quality, append=-np.inf)) + 1
-    return (taken / len(readings)).tolist(), (np.cumsum(error)[taken - 1] / taken).tolist()

@@ -30,7 +30,8 @@ summary { cursor: pointer; margin: .5rem 0; }
 <h1>Heart-rate evaluation</h1>"""
 _TERMS = (
     "Errors are in bpm, over the windows answered. PTE6 is the share of those within 6 bpm of the truth, and "
-    f"“>5 off” the share more than 5 bpm from it. “{BASELINE}” always answers the median true rate. "
+    f"“>5 off” the share more than 5 bpm from it. “Ungated ±5” is the share of all windows whose best guess, "
+    f"given or withheld, is within 5 bpm. “{BASELINE}” always answers the median true rate. "
     "Windows overlap, so they are not independent samples."
 )
 
@@ -57,6 +58,11 @@ def render_page(report: Report) -> str:
                     "Error against coverage",
                     "Lines: best guesses, taken in order of falling quality. Dots: what each method answered.",
                     plots.coverage_curves(by_method),
+                ),
+                _plot(
+                    "Calibration",
+                    "A quality that is a true chance lies on the diagonal. Larger dots hold more windows.",
+                    plots.calibration_plot(by_method),
                 ),
             ]
         if others := [_table(table) for table in tables if not table.main]:

@@ -1,4 +1,4 @@
-"""The two plots of a report, as PNG."""
+"""The plots of a report, as PNG."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 
-from rppg_engine.tools.evaluation.metrics import Reading, error_against_coverage, summarise
+from rppg_engine.tools.evaluation.metrics import Reading, calibration, error_against_coverage, summarise
 
 _WIDTH_INCHES, _PANELS_ACROSS = 10.0, 3
 
@@ -52,6 +52,22 @@ def coverage_curves(by_method: Mapping[str, Sequence[Reading]]) -> bytes:
     axes.yaxis.set_major_formatter("{x:g}")
     axes.yaxis.set_minor_formatter(FuncFormatter(lambda value, _: f"{value:g}" if f"{value:e}"[0] in "25" else ""))
     axes.grid(alpha=0.25, which="both")
+    figure.legend(loc="outside right upper", frameon=False)
+    return _png(figure)
+
+
+def calibration_plot(by_name: Mapping[str, Sequence[Reading]]) -> bytes:
+    """How often a best guess is within 5 bpm, against its quality. A dot's area follows its number of windows."""
+    figure = Figure((_WIDTH_INCHES, 4), layout="constrained")
+    axes = figure.subplots()
+    axes.plot([0, 1], [0, 1], color="0.6", linestyle="--", linewidth=0.8)
+    for index, (name, readings) in enumerate(by_name.items()):
+        quality, right, windows = np.reshape(calibration(readings), (-1, 3)).T
+        axes.plot(quality, right, color=f"C{index}", label=name, linewidth=1.2 if index else 2.4)
+        axes.scatter(quality, right, 12 + 300 * windows / max(windows.sum(), 1), color=f"C{index}", alpha=0.6)
+    axes.set(xlim=(-0.02, 1.03), ylim=(-0.03, 1.06), xlabel="Quality", ylabel="Best guesses within 5 bpm")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(alpha=0.25)
     figure.legend(loc="outside right upper", frameon=False)
     return _png(figure)
 

@@ -100,4 +100,7 @@ def skin_quarters(clips: Sequence[Clip]) -> dict[str, str]:
 
 def _constant(readings: Sequence[Reading]) -> list[Reading]:
     median = statistics.median(reading.true_bpm or 0 for reading in readings)
-    return [replace(reading, method=BASELINE, status="ok", bpm=median, snr_db=None) for reading in readings]
+    return [
+        replace(reading, method=BASELINE, status="ok", bpm=median, candidate_bpm=median, quality=1.0, snr_db=None)
+        for reading in readings
+    ]

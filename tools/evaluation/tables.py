@@ -15,6 +15,7 @@ _COLUMNS = {
     "PTE6": ("pte6", ".1%"),
     ">5 off": ("over_5", ".1%"),
     "±10 or silent": ("silent_or_within_10", ".1%"),
+    "Ungated ±5": ("ungated_right", ".1%"),
     "SNR dB": ("snr_db", ".1f"),
 }
 _PULSELESS_COLUMNS = {"Windows": ("windows", "d"), "False readings": ("answered", "d"), "Share": ("coverage", ".1%")}
