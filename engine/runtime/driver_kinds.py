@@ -14,6 +14,8 @@ from rppg_engine.engine.transport.periods import END_TOLERANCE_SECONDS, PeriodCo
 
 # Sixteen windows of one face take 5 MB. More fall out of the cache, and cost NumPy more than their calls save.
 BATCH_TICKS = 16
+LARGEST_BATCH = 32
+"""Values in one call of `prepare`, so that its memory does not grow with the faces."""
 
 
 class PeriodicDriver(Driver):
@@ -109,8 +111,8 @@ class BatchedDriver(Driver):
 
     def _release(self) -> list[Message]:
         held, self._held = self._held, []
-        calls = [call for tick, inputs in held if not self._is_stale(tick) for call in self._calls(inputs)]
-        if calls:
+        every = [call for tick, inputs in held if not self._is_stale(tick) for call in self._calls(inputs)]
+        for calls in (every[first : first + LARGEST_BATCH] for first in range(0, len(every), LARGEST_BATCH)):
             results = self._preparer.prepare(*map(list, zip(*calls, strict=True)))
             if len(results) != len(calls):
                 raise RunError(f"prepare gave {len(results)} results for {len(calls)} inputs")

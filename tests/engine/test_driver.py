@@ -32,6 +32,11 @@ def test_a_batch_spans_keys_and_ticks_and_each_key_keeps_its_own_state():
     assert [body[0].array[0] for body in outputs] == [2 * BATCH_TICKS - 1] * BATCH_TICKS + [2]
 
 
+def test_many_keys_do_not_make_one_huge_batch():
+    ((_, body),) = run_node(BatchSize(), [Keyed({key: number(key) for key in range(40)})])
+    assert [(each.value, each.array[0]) for each in body.values()] == [(n, 32 if n < 32 else 8) for n in range(40)]
+
+
 def test_a_live_window_waits_for_no_other():
     inputs = [Message(Tick(number=n, max_latency=0.25), Keyed({0: number(1), 1: number(2)})) for n in range(3)]
     assert [body[0].array[0] for _, body in run_node(BatchSize(), inputs, clock=SimulatedClock())] == [2, 2, 2]
