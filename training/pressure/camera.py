@@ -52,7 +52,7 @@ class Camera(NamedTuple):
     def draw(cls, faces: Sequence[FaceNoise], rng: np.random.Generator) -> "Camera":
         """The responses span those of the sources, so that no response tells which source a pulse is from."""
         return cls(
-            faces[rng.integers(len(faces))],
+            faces[int(rng.integers(len(faces)))],
             min(1.0, (_QUIETEST ** rng.uniform(-0.5, 1))),
             _GREEN_STRENGTH * BLOOD_RGB * rng.lognormal(0, 0.5) * rng.lognormal(0, 0.15, 3),
             float(rng.choice(_FRAME_RATES)),

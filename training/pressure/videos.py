@@ -87,7 +87,7 @@ def _labelled(found: Arrays, recording: LabelledVideo) -> Examples:
     state, expected = zeros + STATES.index(recording.state), np.tile(expected_of(recording.facts), (record.size, 1))
     measured = (found["signals"], found["descriptors"], found["clarity"][record])
     examples = Examples(*measured, state, pressure[record], expected, zeros, zeros, zeros, record)
-    if not len(examples := examples[np.isfinite(examples.pressure).all(axis=1)]):
+    if not len(examples := examples[np.isfinite(examples.pressure[:, 0])]):
         raise UnusableError(f"{recording.origin}: its bp_file has no pressure at the times of the observations")
     return examples
 
