@@ -7,6 +7,9 @@ from numpy.typing import NDArray
 
 from rppg_engine.engine import Payload
 
+# The skips on these edges hold a `Place`, and a process decodes only the payloads that it has imported.
+from rppg_engine.nodes.signal.payloads import Place  # noqa: F401
+
 Basis: TypeAlias = Literal["population", "demographic", "cuff"]
 
 
