@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import signal
 import subprocess
 from contextlib import suppress
@@ -156,6 +157,7 @@ def test_the_pressure_bar_stands_on_its_scale(page):
         page.goto(f"http://localhost:{port}/")
         expect(page.locator(".scale div span")).to_have_text(["40", "80", "120", "160", "200"])
         expect(page.locator(".sbp .track div")).to_be_visible()
+        expect(page.locator(".basis")).to_contain_text(re.compile("stated age.*pulse added.*no medical reading"))
         text, bar, first, last = page.evaluate(
             """() => [document.querySelector(".sbp b").textContent, ...[".sbp .track div", ".scale div :first-child",
             ".scale div :last-child"].map((each) => document.querySelector(each).getBoundingClientRect().toJSON())]"""
