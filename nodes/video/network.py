@@ -110,7 +110,10 @@ class Server:
 
     def _unreachable(self) -> str | None:
         try:
-            self._connect(self.verify and self.family != "rtsp").close()
+            socket.getaddrinfo(*self._address)
+            # Cameras take few connections, so one more is made only where it can show something.
+            if self.scheme != self.family:
+                self._connect(self.verify and self.family != "rtsp").close()
         except socket.gaierror:
             return "its host name is unknown"
         except ssl.SSLCertVerificationError as error:
