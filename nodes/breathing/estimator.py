@@ -45,8 +45,7 @@ class BreathingEstimator(Node):
         self._body.forget(start)
         self._body.add(tick.time, traces, RATE_HZ)
         self._pulse.forget(start)
-        if heart_rate.bpm is not None:
-            self._pulse.add(tick.time, heart_rate, heart_rate.bpm)
+        self._pulse.add(tick.time, heart_rate)
         if self._body.start > start + 2 / RATE_HZ:
             return Breathing(None, Status.WARMING_UP, traces)
         if tick.time >= self._due:

@@ -36,10 +36,10 @@ class VariabilityEstimator(Node):
         self._told: list[float] = []
 
     def process(self, heart_rate: HeartRate, tick: Tick) -> Variability | Skip:
+        self._series.forget(tick.time - self.seconds)
+        self._series.add(tick.time, heart_rate)
         if heart_rate.bpm is None:
             return Skip(heart_rate.status)
-        self._series.forget(tick.time - self.seconds)
-        self._series.add(tick.time, heart_rate, heart_rate.bpm)
         if self._series.waveform.start > tick.time - self.seconds + 0.1:
             return Skip(Status.WARMING_UP)
         if tick.time >= self._due:

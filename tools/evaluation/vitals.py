@@ -80,8 +80,8 @@ def score(title: str, values: Sequence[float | None], truths: Sequence[float], t
     errors = np.abs(np.array(values, float) - truths)
     right, constant = errors <= tolerances, np.abs(np.median(truths) - np.array(truths)) <= tolerances
     given = np.isfinite(errors)
-    mean = float(errors[given].mean()) if given.any() else "-"
-    return [title, len(truths), right.sum(), (given & ~right).sum(), (~given).sum(), mean, constant.sum()]
+    usual = float(np.median(errors[given])) if given.any() else "-"
+    return [title, len(truths), right.sum(), (given & ~right).sum(), (~given).sum(), usual, constant.sum()]
 
 
 def _rmssd_score(title: str, values: Sequence[float | None], truths: Sequence[float]) -> list[object]:
@@ -97,6 +97,8 @@ def finger_rows(data: Path, python: str | None) -> Iterator[list[object]]:
     """The set's own camera pulses. Both tools get the same even series; ours is given its strongest rate."""
     people = welltory.volunteers(data / "welltory", "held-out")
     pulses = [Recording(one.times, one.pulse)(np.arange(0, one.times[-1], 1 / _CAMERA_HZ)) for one in people]
+    # A finger that slips makes spikes a hundred times the pulse, which would set NeuroKit2's threshold.
+    pulses = [np.clip(pulse / np.median(np.abs(pulse)), -5, 5) for pulse in pulses]
     truths = [rmssd_ms(np.cumsum(one.intervals)) for one in people]
     found = [find_beats(pulse, _CAMERA_HZ, bidmc.strongest_bpm(np.sign(pulse), _CAMERA_HZ)) for pulse in pulses]
     spreads = [spread_of(beats, pulse.size / _CAMERA_HZ) for beats, pulse in zip(found, pulses, strict=True)]
@@ -130,7 +132,7 @@ def main(data: Path, work: Path, python: str | None) -> None:
         cases = list(breathing_cases(data, faces, crf, moving))
         rates = [measured(case, work)["breaths_per_min"] for case in progress(cases, title, len(cases))]
         rows.append(score(title, rates, [case.truth for case in cases], 2))
-    print(markdown_table(["Input", "Records", "Right", "Wrong", "Null", "MAE", "A constant is right"], rows))
+    print(markdown_table(["Input", "Records", "Right", "Wrong", "Null", "Median error", "A constant is right"], rows))
     if python:
         print(agreement(waveforms, python))
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ Result = dict[str, Any]
 """JSON values; docs/measure.md lists them."""
 
 WAVEFORM_FIELDS = ("pulse", "pulse_hz", "pulse_start")
+_STRAY = 1.6  # a rate further than this factor from the median is more often a harmonic than a change
 _PRESSURE, _PLACE = list(blank("pressure")), list(blank("place"))
 
 
@@ -39,15 +40,25 @@ class Limits:
     pulse_model: Path | None = None
 
 
+class _Covered:
+    """The seconds that lie in any of a row of windows."""
+
+    def __init__(self) -> None:
+        self.seconds, self._until = 0.0, -np.inf
+
+    def add(self, end: float, reading: HeartRate) -> None:
+        self.seconds += min(reading.waveform.size / reading.rate_hz, end - self._until)
+        self._until = end
+
+
 class History:
     """Holds a few kilobytes a window."""
 
     def __init__(self, face: int | None) -> None:
         self.face = face
-        self.good_seconds = 0.0
-        """How much lies in windows that gave a rate as they came."""
+        self.good = _Covered()
+        """By the windows that gave a rate as they came."""
         self._span = (np.inf, -np.inf)
-        self._last_good = -np.inf
         self._readings: list[tuple[float, HeartRate]] = []
         self._skips: Counter[str] = Counter()
         self._body = Stitcher()
@@ -62,8 +73,7 @@ class History:
         else:
             self._readings.append((time, reading))
             if reading.bpm is not None:
-                self.good_seconds += min(seconds, time - self._last_good)
-                self._last_good = time
+                self.good.add(time, reading)
         if isinstance(breathing, Breathing):
             self._body.add(time, breathing.traces, RATE_HZ)
         self._place |= {name: record[name] for name in _PLACE if record.get(name) is not None}
@@ -71,29 +81,30 @@ class History:
             self._pressures.append({name: record.get(name) for name in _PRESSURE})
 
     def result(self, limits: Limits, waveform: bool) -> Result:
-        series, rates, qualities = PulseSeries(), [], []
+        series, good, rates, qualities = PulseSeries(), _Covered(), [], []
         reasons = Counter({name: count for name, count in self._skips.items() if name != Status.WARMING_UP})
         for (time, reading), (bpm, quality, status) in zip(self._readings, self._pooled(limits), strict=True):
+            series.add(time, replace(reading, bpm=bpm, quality=quality, status=status))
             if bpm is None:
                 reasons[status] += 1
             else:
-                series.add(time, reading, bpm)
+                good.add(time, reading)
                 rates.append(bpm)
                 qualities.append(quality)
         status = Status.OK if rates else _commonest(reasons.elements(), Status.TOO_SHORT)
-        samples, rate_hz, beats = series.waveform.series(), series.waveform.rate_hz, series.beats()
-        spread = spread_of(beats, samples.size / rate_hz, limits.noise_ms) if rates else Spread(status)
+        beats, seconds = series.beats(), self._span[1] - self._span[0]
+        spread = spread_of(beats, seconds, limits.noise_ms) if rates else Spread(status)
         body = self._body.series()
         breathing = read_breathing(body, beats, self._body.start, limits.breathing_quality) if body.size else None
         breathing = breathing or Rate(Status.NO_BREATHS_SEEN if self._readings else status)
         result = {
             "face": self.face,
             "status": str(status),
-            "hr_bpm": _rounded(np.average(rates, weights=np.add(qualities, 1e-9)) if rates else None, 2),
+            "hr_bpm": _rounded(_mean_rate(rates) if rates else None, 2),
             "quality": _rounded(np.mean(qualities or 0), 3),
             "coverage": _rounded(len(rates) / max(len(rates) + reasons.total(), 1), 3),
-            "seconds": _rounded(self._span[1] - self._span[0], 1),
-            "good_seconds": _rounded(np.isfinite(samples).sum() / rate_hz, 1),
+            "seconds": _rounded(seconds, 1),
+            "good_seconds": _rounded(good.seconds, 1),
             **self._place,
             **self._pressure(status),
             "rmssd_ms": _rounded(spread.rmssd_ms, 1),
@@ -127,6 +138,11 @@ class History:
         reasons = (each["bp_status"] for each in self._pressures[1:])
         reason = _commonest(reasons, Status.LOW_QUALITY if status == Status.OK else status)
         return dict.fromkeys(_PRESSURE) | {"bp_status": str(reason)}
+
+
+def _mean_rate(rates: list[float]) -> float:
+    ratios = np.divide(rates, sorted(rates)[len(rates) // 2])
+    return float(np.mean(rates, where=(ratios > 1 / _STRAY) & (ratios < _STRAY)))
 
 
 def _commonest(reasons: Iterable[str], default: str) -> str:

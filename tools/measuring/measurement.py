@@ -75,7 +75,7 @@ class Measurement:
             history = self._faces.get(identity) or self._faces.setdefault(identity, History(face))
             breaths = breathing.get(key) if isinstance(breathing, Keyed) else None
             history.add(tick.time, reading, breaths, rows.get(face, {}))
-            self.good_seconds = max(self.good_seconds, history.good_seconds)
+            self.good_seconds = max(self.good_seconds, history.good.seconds)
 
     def results(self) -> list[Result]:
         """One for each face, the best measured first; or one that says why there was no face."""
