@@ -40,7 +40,8 @@ def evidence_of(traces: NDArray[np.float32]) -> Evidence:
     """`traces` (7, samples) is `body_traces` above `beat_traces`, with NaN in gaps."""
     seconds = np.isfinite(traces[0]).sum() / RATE_HZ
     changes = np.nan_to_num(traces.astype(np.float64))
-    # The shoulders against the head, which a shaking camera leaves alone.
+    # The shoulders against the head, which a shaking camera leaves alone. With no shoulders in view it is the head's
+    # own rise. That never competes by itself, since a sway of the head can be more regular than breaths are.
     changes = np.vstack([changes[:3], changes[:3].mean(axis=0) - changes[3], changes[3:]])
     changes -= changes.mean(axis=1, keepdims=True)
     # A shift in the seat is a few large steps, which would otherwise flood every rate.
@@ -64,7 +65,7 @@ def evidence_of(traces: NDArray[np.float32]) -> Evidence:
     at_rate = [each[:, _AT] for each in (over_below, over_above, share)]
     terms = np.stack([*at_rate, prominence[:, _HALF], prominence[:, _TWICE], share[:, _HALF]], axis=1)
     terms[5:, :3, RATES < _MAYER_WAVES] = 0
-    kinds = [int((prominence * np.sqrt(share))[:5, _AT].max(axis=1).argmax()), 5, 6, 7]
+    kinds = [int((prominence * np.sqrt(share))[:4, _AT].max(axis=1).argmax()), 5, 6, 7]
     if not changes[6:].any():
         terms[5] = 0  # Without a pulse, a rhythm in the colour is the light's.
     shoulders_over_head = np.clip(np.log(lines[:3].max(axis=0) / lines[4]), -3, 3)[_AT]

@@ -29,6 +29,8 @@ WEIGHTS = Path(__file__).with_name("weights.json")
 
 _FEWEST_BREATHS = 2.8
 _ROUNDING = 0.5  # breaths a minute by which a rate at the edge of the range may pass it
+_FASTEST_BY_PULSE = 24.0  # a faster line in the pulse is mostly a breath's harmonic, unless movement shows it too:
+_SEEN = 0.7  # with this prominence, which is twice the power of its flanks
 _RIGID = 2.0  # with no pulse, the shoulders need this many times the head's power: a photo moves as one piece
 
 
@@ -84,7 +86,11 @@ def _read(traces: NDArray[np.float32], sure: float) -> Rate:
     kinds = np.s_[: None if has_pulse else 1]
     rate = _centre(power[kinds], prominence[kinds, peak], peak)
     chance = odds[np.abs(RATES - rate) <= TOLERANCE].sum() / (odds.sum() + 1)
-    if chance < sure or not (has_pulse or shoulders_over_head[peak] > math.log(_RIGID)):
+    if has_pulse:
+        plausible = rate <= _FASTEST_BY_PULSE or prominence[0, peak] > _SEEN
+    else:
+        plausible = shoulders_over_head[peak] > math.log(_RIGID)
+    if chance < sure or not plausible:
         return Rate(Status.NO_BREATHS_SEEN if seconds >= 20 else Status.TOO_SHORT)
     if rate * seconds / 60 < _FEWEST_BREATHS:
         return Rate(Status.TOO_SHORT)

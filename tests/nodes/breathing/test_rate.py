@@ -58,6 +58,17 @@ def test_without_a_pulse_only_shoulders_that_move_against_the_head_count():
     )
 
 
+def test_a_steady_sway_of_the_head_does_not_outvote_uneven_breaths():
+    breath = np.sin(2 * np.pi * np.cumsum(np.linspace(16, 22, 301)) / 300)
+    traces = body(breath, 0.006) + body(wave(10), 0, 0.003)
+    assert read_breathing(traces, beats()).per_minute == pytest.approx(19, abs=2)
+
+
+def test_the_head_serves_where_the_shoulders_are_out_of_view():
+    traces = body(wave(15), 0, 0.003) * np.float32([[0], [0], [0], [1], [1]])
+    assert read_breathing(traces, beats()).per_minute == pytest.approx(15, abs=0.5)
+
+
 def test_drift_and_stillness_give_no_rate():
     assert {read_breathing(5 * body(0 * wave(1, 30), seed=seed), beats(0, 30)).per_minute for seed in range(40)} == {
         None

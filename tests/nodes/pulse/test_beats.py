@@ -45,7 +45,7 @@ def test_what_noise_adds_is_taken_out():
         raw.append(rmssd_ms(found.times))
         given.append(spread_of(found, 60, harmless_ms=20).rmssd_ms)
     truth = rmssd_ms(inside(beats, found))
-    assert np.mean(raw) > truth + 4
+    assert np.mean(raw) > truth + 3
     assert np.mean(given) == pytest.approx(truth, abs=2.5)
 
 

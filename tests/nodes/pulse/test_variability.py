@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -9,10 +11,12 @@ from support.traces import frame_times, readings, skin, started
 TIMES = frame_times(36)
 
 
-def variability(beats, noise=0.03, without=()):
+def variability(beats, noise=0.03, without=(), doubted=()):
     node = started(VariabilityEstimator())
     return {
-        second: node.process(answer, Tick(time=second))
+        second: node.process(
+            replace(answer, bpm=None, status="irregular") if second in doubted else answer, Tick(time=second)
+        )
         for second, answer in readings(TIMES, skin(pulse_of(beats, TIMES), noise=noise)).items()
         if second not in without
     }
@@ -51,6 +55,12 @@ def test_a_missed_beat_is_not_passed_off_as_variability():
 def test_late_or_missing_windows_cost_nothing(without):
     beats = np.cumsum(0.9 + 0.05 * np.sin(np.arange(45))) - 2
     assert variability(beats, without=without)[30].rmssd_ms == pytest.approx(variability(beats)[30].rmssd_ms, abs=1)
+
+
+def test_windows_whose_one_rate_is_in_doubt_still_give_their_beats():
+    beats = np.cumsum(0.9 + 0.05 * np.sin(np.arange(45))) - 2
+    doubted = variability(beats, doubted=range(12, 29))[30]
+    assert doubted.beat_times == pytest.approx(variability(beats)[30].beat_times, abs=0.005)
 
 
 def test_the_records_lists_merge_into_one_with_each_beat_once():

@@ -4,6 +4,7 @@ import os
 import pty
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -139,6 +140,13 @@ def test_faces_are_kept_apart_and_a_gap_is_marked():
     assert [(each["face"], round(each["hr_bpm"])) for each in (first, second)] == [(1, 60), (0, 90)]
     assert (first["coverage"], first["seconds"], first["good_seconds"]) == (12 / 25, 34, 30)
     assert [index / 30 for index, value in enumerate(first["pulse"]) if value is None][::119] == [12, 479 / 30]
+
+
+def test_a_few_windows_on_a_harmonic_do_not_move_the_rate():
+    read = {t: replace(each, evidence=None, bpm=120.0 if t > 18 else each.bpm) for t, each in steady(60, 20).items()}
+    assert measurement_of({t: Keyed({0: each}) for t, each in read.items()}).results()[0]["hr_bpm"] == pytest.approx(
+        60, abs=0.5
+    )
 
 
 def test_a_camera_is_measured_for_30_good_seconds_and_not_waited_for_for_ever():
