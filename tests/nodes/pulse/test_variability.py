@@ -13,13 +13,13 @@ TIMES = frame_times(36)
 
 def variability(beats, noise=0.03, without=(), doubted=()):
     node = started(VariabilityEstimator())
-    return {
-        second: node.process(
-            replace(answer, bpm=None, status="irregular") if second in doubted else answer, Tick(time=second)
-        )
-        for second, answer in readings(TIMES, skin(pulse_of(beats, TIMES), noise=noise)).items()
-        if second not in without
-    }
+    answers = {}
+    for second, read in readings(TIMES, skin(pulse_of(beats, TIMES), noise=noise)).items():
+        # How sure the rate node is, is not under test here.
+        bpm, status = (None, "irregular") if second in doubted else (read.candidate_bpm, "ok")
+        if second not in without:
+            answers[second] = node.process(replace(read, bpm=bpm, status=status), Tick(time=second))
+    return answers
 
 
 @pytest.mark.parametrize("bpm", [50, 66, 83, 130])
