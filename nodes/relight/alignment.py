@@ -24,6 +24,12 @@ class Aligned(NamedTuple):
     placement: Placement
 
 
+def middle(side: int) -> tuple[slice, slice]:
+    """The rows and columns from brow to mouth, by which a pulse's size is taken."""
+    inner = slice(3 * side // 10, 7 * side // 10)
+    return inner, inner
+
+
 def aligned_picture(frame: Frame, landmarks: Floats, side: int) -> tuple[Floats, Placement]:
     """(side, side, 3) RGB in 0 to 1, and where it lies in the frame."""
     x, y, size, angle = bounding_square(landmarks)

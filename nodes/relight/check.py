@@ -129,7 +129,7 @@ class PulseCheck:
 
 
 def _as_frame(frame: Frame) -> dict[str, Any]:
-    return {field.name: getattr(frame, field.name) for field in fields(Frame)}  # type: ignore[arg-type]
+    return {field.name: getattr(frame, field.name) for field in fields(Frame)}
 
 
 def _fall(levels: Sequence[Level], scale: float, unit: str) -> str:

@@ -62,7 +62,7 @@ class Meter:
         flow = self._coarse_flow(last[1], grey)
         # The detail has twice the size, so a flow in thumbnail pixels takes it half way.
         rest, texture = _fine_flow(*_met_half_way(last[2], now[2], enlarged(flow, now[2])))
-        before, after = _met_half_way(last[0], picture, flow / 2)
+        before, after = _met_half_way(last[0], picture, flow * np.float32(0.5))
         level = np.maximum(after + before, 0) / 2 + DARK_LEVEL
         change = after - before + slope_along(level, enlarged(rest, level))
         surprise = np.square(change[..., 1] / (_OUTLIER_SHARE * level[..., 1] + _OUTLIER_LEVELS))
@@ -105,7 +105,7 @@ def _fine_flow(before: Floats, after: Floats) -> tuple[Floats, Floats]:
     near = [halved(cv2.resize(each, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)) for each in products]  # type: ignore[arg-type]
     wide = [halved(each, 2) for each in near]
     around = _solved(wide, _FLAT / 100, np.zeros((*wide[0].shape, 2), np.float32))
-    return np.clip(_solved(near, _FLAT, enlarged(around, near[0])), -1, 1) / 2, near[0] + near[2]
+    return np.clip(_solved(near, _FLAT, enlarged(around, near[0])), -1, 1) * np.float32(0.5), near[0] + near[2]
 
 
 def _solved(sums: list[Floats], doubt: np.float32, prior: Floats) -> Floats:

@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 from rppg_engine.engine import RunError
-from rppg_engine.nodes.relight.alignment import aligned_picture
+from rppg_engine.nodes.relight.alignment import aligned_picture, middle
+from rppg_engine.nodes.relight.optical import BLOOD
 from rppg_engine.nodes.relight.thumbnail import to_thumbnail
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.sampling import Floats, Placement
@@ -23,6 +24,7 @@ SHIPPED_WEIGHTS = Path(__file__).with_name("reppg.npz")
 _BATCH_PIXELS = {"cpu": 8 * 64**2, "cuda": 64 * 256**2}
 # The share of the aligned square, from each side, over which its drawing fades out.
 _FADE = 0.1
+_CORRECTED_RANGE = (0.4, 2.5)
 
 
 def load(weights: Path | None, device: str) -> RePPG:
@@ -53,8 +55,17 @@ class Painter:
         waiting, self._waiting = self._waiting, []
         pictures = torch.from_numpy(np.stack([picture for _, picture in waiting])).to(self._device)
         changes = self._model.pulse_of_one(pictures.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).cpu().numpy()
-        for (drawing, _), change in zip(waiting, changes, strict=True):
-            drawing.layers = np.dstack([change * self._cover * np.float32(255 / PULSE_UNIT), self._cover])
+        for (drawing, picture), change in zip(waiting, changes / PULSE_UNIT, strict=True):
+            drawing.layers = np.dstack([change * self._cover * 255 * _calibration(change, picture), self._cover])
+
+
+def _calibration(change: Floats, picture: Floats) -> Floats:
+    """Gains (3,) that give a drawn pulse the size and colour of blood on this face.
+
+    The networks get each channel right to about a third, and CHROM and PBV lose a pulse whose colour is that far off.
+    """
+    drawn, level = (each[middle(len(picture))].mean(axis=(0, 1)) for each in (change, picture))
+    return np.asarray(1 / np.clip(drawn / (BLOOD * np.maximum(level, 1e-3)), *_CORRECTED_RANGE), np.float32)
 
 
 class Drawing:

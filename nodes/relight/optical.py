@@ -59,7 +59,8 @@ class Canceller:
             gain -= enlarged(cv2.transform(np.minimum(np.maximum(along, -most), most), AXES * limits), gain)  # type: ignore[arg-type]
         found = cv2.transform(halved(fast * level, 2) / totals[2], FROM_RGB[:1])
         cover = self._cover(time, np.minimum(np.square(found[..., None]), 2 * _LOUDEST_PULSE**2), level)
-        return cast("Floats", level * (gain + enlarged(cv2.transform(cover, AXES), gain)))  # type: ignore[arg-type]
+        gain += enlarged(cast("Floats", cv2.transform(cover, AXES)), gain)
+        return level * gain
 
 
 def tinting(picture: Floats, skin: Floats, relative: Floats) -> Floats:

@@ -41,7 +41,7 @@ def filled_ratio(amount: Floats, total: Floats, doubt: float, levels: int = 5) -
 def sampled_at(picture: Floats, offsets: Floats) -> Floats:
     """Each pixel takes the value found `offsets` (rows, columns, 2; x then y) away from it."""
     flags = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
-    return cast("Floats", cv2.remap(picture, offsets, None, flags, borderMode=cv2.BORDER_REPLICATE))  # type: ignore[call-overload]
+    return cast("Floats", cv2.remap(picture, offsets, None, flags, borderMode=cv2.BORDER_REPLICATE))
 
 
 def slope_along(picture: Floats, offsets: Floats) -> Floats:

@@ -108,7 +108,7 @@ class Relighter:
             pulse = self._options.strength * boost * person.target(time)
             target += np.float32(pulse) * self._pulse_of_one(held, person, share)
             written.append(Written(person.number, pulse, survey.shares(held.frame, share)))
-        fast = self._colours.fast_part(time) + surplus / level
+        fast = self._colours.fast_part(time) + np.divide(surplus, level, dtype=np.float32)
         canvas.add(self._canceller.change(time, level, fast, room, self._steadier.stillness) + target)
         return canvas.frame(), Evidence(held.cells, tuple(written))
 

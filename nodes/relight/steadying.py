@@ -45,5 +45,5 @@ class Steadier:
         fading = np.float32(math.exp((self._time - time) / _SETTLING_SECONDS))
         around = np.minimum(cv2.blur(size, (3, 3)), 2 * _REAL_MOVEMENT)
         self._swing, self._time = np.maximum(around, self._swing * fading), time
-        undone = weighted(fast, self.stillness / np.maximum(size, 1))
-        return undone + self._cover(time, np.square(cv2.blur(undone, (5, 5))), picture)  # type: ignore[arg-type]
+        undone = weighted(fast, np.divide(self.stillness, np.maximum(size, 1), dtype=np.float32))
+        return undone + self._cover(time, np.square(cv2.blur(undone, (5, 5))), picture)

@@ -73,7 +73,7 @@ class _Points:
         """The sum so far of the points' mean movement."""
         grey = np.asarray(cv2.cvtColor(to_rgb(frame), cv2.COLOR_RGB2GRAY), np.uint8)
         if self._corners is not None and self._grey is not None and self._grey.shape == grey.shape:
-            moved, found, _ = cv2.calcOpticalFlowPyrLK(self._grey, grey, self._corners, None)  # type: ignore[call-overload]
+            moved, found, _ = cv2.calcOpticalFlowPyrLK(self._grey, grey, self._corners, None)
             if (kept := found[:, 0] > 0).any():
                 self._place = self._place + (moved - self._corners)[kept, 0].mean(axis=0)
             self._corners = moved[kept]

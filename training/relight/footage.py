@@ -17,7 +17,7 @@ from rppg_engine.engine import Tick, UsageError
 from rppg_engine.engine.context import usable_cores
 from rppg_engine.nodes.face.payloads import Face
 from rppg_engine.nodes.face.tracker import FaceTracker
-from rppg_engine.nodes.relight.alignment import Aligned, align
+from rppg_engine.nodes.relight.alignment import Aligned, align, middle
 from rppg_engine.nodes.relight.network import PULSE_UNIT
 from rppg_engine.nodes.signal.filters import band_pass
 from rppg_engine.nodes.simulation.implant import Blood, SkinChart, chart_of
@@ -127,7 +127,10 @@ def _recorded(clip: Clip, side: int, folder: Path) -> list[Take]:
     assert times is not None
     assert ppg is not None
     frames = (frame for frame in frames_of(clip.video) if times[0] <= frame.time <= times[-1])
-    pulse = partial(np.interp, xp=times, fp=ppg)
+
+    def pulse(at: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.interp(at, times, ppg)
+
     return [take for run in _runs(frames, side) for take in _take(clip.person, clip.kind, run, pulse, folder)]
 
 
@@ -137,7 +140,8 @@ def _rendered(person: str, scene: Scene, rhythm: Rhythm, side: int, folder: Path
 
 
 def _implanted(video: Path, pulses: int, seed: tuple[int, int], side: int, folder: Path) -> list[Take]:
-    random, person, made = np.random.default_rng(seed), video.stem.partition("-")[0], []
+    random, person = np.random.default_rng(seed), video.stem.partition("-")[0]
+    made: list[Take] = []
     for run in _runs(frames_of(video), side, faces=4, charted=True):
         for _ in range(pulses):
             rhythm = _random_rhythm(random)
@@ -201,8 +205,7 @@ def _take(
     slopes = np.tensordot(probe / (probe @ shape), pulsing, 1) / (pictures.mean(axis=0) + 0.03)
     slopes = cv2.GaussianBlur(slopes * skin[..., None], (0, 0), len(skin) / 16)
     # A pulse's size is the one in the middle of the face, since the mask also takes in hair and clothes.
-    middle = slice(3 * len(skin) // 10, 7 * len(skin) // 10)
-    strength = -slopes[middle, middle, 1].mean() / PULSE_UNIT
+    strength = -slopes[middle(len(skin))][..., 1].mean() / PULSE_UNIT
     if strength > 0:
         signature = np.clip(slopes / strength, -3 * PULSE_UNIT, 3 * PULSE_UNIT).astype(np.float32)
         np.save(path := folder / f"{len(list(folder.iterdir()))}.npy", pictures.astype(np.float16))

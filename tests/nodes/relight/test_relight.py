@@ -174,7 +174,7 @@ def test_the_shipped_network_writes_the_target_and_the_old_pulse_is_gone(device)
     frames, faces, skin = footage()
     after = relit(frames, faces, bpm=120, method="neural", device=device)
     rgb = colour(after, skin)
-    assert max(np.abs(measures.window_rates(rgb, read) - 120).mean() for read in [METHODS["omit"], METHODS["pos"]]) < 2
+    assert max(np.abs(measures.window_rates(rgb, read) - 120).mean() for read in METHODS.values()) < 2
     assert remnant(frames, after, skin).down_db >= 20
 
 
