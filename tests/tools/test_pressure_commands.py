@@ -56,7 +56,8 @@ def test_training_on_an_mcd_folder_learns_how_shape_follows_pressure(videos, tin
         index.append(f"{number},40.0,M,180,80,{sbp},{dbp},{step},FullHDwebcam,video/{number}_FullHDwebcam_{step}.avi")
     (mcd / "db.csv").write_text("\n".join([*index, "99,40,F,170,60,120,80,after,USB,video/not-downloaded.avi"]))
     options = ["--encoder", tiny_qwen, "--samples", 48, "--seeds", 1, "--folds", 3, "--steps", 60, "-o", output]
-    result = rppg_engine("train", "bp", "--data", mcd, *options)
+    lenient = "--set=rate.min_quality=0.3"  # The sharpest invented pulses are unlike any that the rate was trained on.
+    result = rppg_engine("train", "bp", "--data", mcd, lenient, *options)
     assert result.returncode == 0, result.stderr
     assert "line 13: gives no usable observation (shorter than a window); left out" in result.stderr
     assert "line 14: SBP 12 is not above DBP 80" in result.stderr
@@ -74,7 +75,9 @@ def test_training_on_an_mcd_folder_learns_how_shape_follows_pressure(videos, tin
     assert len(np.unique(np.load(output / bundle.EMBEDDINGS), axis=0)) == 216
     assert not any(b"regressor.py" in path.read_bytes() for path in output.iterdir())
 
-    scored = rppg_engine("bp", "score", videos / "test.csv", "--bundle", output, "--set=prompts.state=resting").stdout
+    scored = rppg_engine(
+        "bp", "score", videos / "test.csv", "--bundle", output, lenient, "--set=prompts.state=resting"
+    ).stdout
     alone, shown = map(float, re.search(r"\| bp_live \| 3 \| ([\d.]+) / [\d.]+ \| ([\d.]+)", scored).groups())
     assert shown < 0.7 * alone
 
