@@ -67,7 +67,7 @@ def test_training_on_an_mcd_folder_learns_how_shape_follows_pressure(videos, tin
 
     trained = bundle.describe(output)
     figures = trained.report["figures"]["accuracy"]["video"]["CALM-BP"]
-    assert figures["mae"][0] < 0.7 * figures["prior_mae"][0]
+    assert (np.divide(figures["mae"], figures["prior_mae"]) < (0.85, 0.7)).all()  # from seven people a fold
     assert (trained.encoder, trained.samples, trained.stretch) == ("tiny-qwen3", 48, 60)
     assert trained.states == (None, "resting", "post-exercise")
     assert 10 <= trained.report["people"] == 13 - result.stderr.count("; left out")
