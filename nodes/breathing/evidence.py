@@ -89,5 +89,5 @@ def _bases(size: int) -> tuple[Doubles, Doubles, Doubles, Doubles, Doubles]:
         line / line.sum(axis=0),
         below / below.sum(axis=0),
         above / above.sum(axis=0),
-        1.0 * (abs(apart) <= 2.5),
+        (abs(apart) <= 2.5).astype(np.float64),
     )

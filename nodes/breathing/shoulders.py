@@ -30,6 +30,8 @@ class Shoulders:
         self._number = -1
         self._renewed = -math.inf
         self._solver: NDArray[np.float32] | None = None
+        self._reference: NDArray[Any] = np.zeros(0)
+        self._start, self._scale = np.zeros(3), 0.0
 
     def follow(self, frame: Frame, time: float, x: float, y: float, width: float) -> None:
         """`x`, `y` and `width` place the face, in upright pixels."""

@@ -17,7 +17,8 @@ class Stitcher:
     def __init__(self) -> None:
         self.rate_hz = 1.0
         self._first = self._length = 0
-        self._total, self._weight = np.zeros(0, np.float32), np.zeros(0, np.float32)
+        self._total: Floats = np.zeros(0, np.float32)
+        self._weight: Floats = np.zeros(0, np.float32)
 
     @property
     def start(self) -> float:
@@ -48,7 +49,7 @@ class Stitcher:
     def series(self) -> Floats:
         """(..., samples) from `start` to the end of the last window."""
         weight = self._weight[: self._length]
-        return self._total[..., : self._length] / np.where(weight > 0, weight, np.float32(np.nan))
+        return np.asarray(self._total[..., : self._length] / np.where(weight > 0, weight, np.nan), np.float32)
 
 
 def _widened(values: Floats, size: int) -> Floats:
