@@ -1,4 +1,4 @@
-"""The neural method: rePPG draws the target on the aligned face, and only its change goes back into the frame."""
+"""The neural method: rePPG draws a pulse on the aligned face, which says where the target goes and how strongly."""
 
 from pathlib import Path
 
@@ -7,7 +7,6 @@ import numpy as np
 
 from rppg_engine.engine import RunError
 from rppg_engine.nodes.relight.alignment import aligned_picture, middle
-from rppg_engine.nodes.relight.optical import BLOOD
 from rppg_engine.nodes.relight.thumbnail import to_thumbnail
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.sampling import Floats, Placement
@@ -24,7 +23,8 @@ SHIPPED_WEIGHTS = Path(__file__).with_name("reppg.npz")
 _BATCH_PIXELS = {"cpu": 8 * 64**2, "cuda": 64 * 256**2}
 # The share of the aligned square, from each side, over which its drawing fades out.
 _FADE = 0.1
-_CORRECTED_RANGE = (0.4, 2.5)
+# Bounds for faces that are nearly black, or that the networks draw badly.
+_DARKEST, _WEAKEST, _STRONGEST = 0.03, 0.2, 2.5
 
 
 def load(weights: Path | None, device: str) -> RePPG:
@@ -41,7 +41,7 @@ class Painter:
         self._model, self._device = model, next(model.parameters()).device
         self._waiting: list[tuple[Drawing, Floats]] = []
         edge = np.minimum(np.arange(model.side), np.arange(model.side)[::-1]) / (_FADE * model.side)
-        self._cover = np.outer(*[np.minimum(edge, 1)] * 2).astype(np.float32)[..., None]
+        self._cover = np.outer(*[np.minimum(edge, 1)] * 2).astype(np.float32)
 
     def submit(self, frame: Frame, landmarks: Floats) -> "Drawing":
         picture, placement = aligned_picture(frame, landmarks, self._model.side)
@@ -56,16 +56,16 @@ class Painter:
         pictures = torch.from_numpy(np.stack([picture for _, picture in waiting])).to(self._device)
         changes = self._model.pulse_of_one(pictures.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).cpu().numpy()
         for (drawing, picture), change in zip(waiting, changes / PULSE_UNIT, strict=True):
-            drawing.layers = np.dstack([change * self._cover * 255 * _calibration(change, picture), self._cover])
+            drawing.excess = (_strengths(change, picture) - 1) * self._cover
 
 
-def _calibration(change: Floats, picture: Floats) -> Floats:
-    """Gains (3,) that give a drawn pulse the size and colour of blood on this face.
+def _strengths(change: Floats, picture: Floats) -> Floats:
+    """(side, side): how strongly the networks drew a pulse of 1 in green, the middle of the face being 1.
 
-    The networks get each channel right to about a third, and CHROM and PBV lose a pulse whose colour is that far off.
+    Their colour is left out. It errs by up to a third in a channel, and CHROM and PBV can lose such a pulse.
     """
-    drawn, level = (each[middle(len(picture))].mean(axis=(0, 1)) for each in (change, picture))
-    return np.asarray(1 / np.clip(drawn / (BLOOD * np.maximum(level, 1e-3)), *_CORRECTED_RANGE), np.float32)
+    fall = -change[..., 1] / np.maximum(cv2.blur(picture[..., 1], (3, 3)), _DARKEST)
+    return np.clip(fall / max(float(fall[middle(len(fall))].mean()), _WEAKEST), 0, _STRONGEST).astype(np.float32)
 
 
 class Drawing:
@@ -73,12 +73,12 @@ class Drawing:
 
     def __init__(self, painter: Painter, placement: Placement) -> None:
         self._painter, self._placement = painter, placement
-        self.layers: Floats | None = None
+        self.excess: Floats | None = None
+        """(side, side): the pulse's strength less 1."""
 
-    def placed(self, thumbnail: Floats) -> tuple[Floats, Floats]:
-        """The change to the thumbnail for each unit of relative fall in green, and how far it covers each pixel."""
-        if self.layers is None:
+    def strengths(self, thumbnail: Floats) -> Floats:
+        """(rows, columns): what to scale the target by. Outside the aligned face it is 1."""
+        if self.excess is None:
             self._painter.draw_waiting()
-        assert self.layers is not None
-        placed = np.asarray(cv2.warpAffine(self.layers, self._placement, thumbnail.shape[1::-1]), np.float32)
-        return np.ascontiguousarray(placed[..., :3]), np.ascontiguousarray(placed[..., 3])
+        assert self.excess is not None
+        return np.asarray(cv2.warpAffine(self.excess, self._placement, thumbnail.shape[1::-1]) + 1, np.float32)

@@ -13,7 +13,7 @@ from rppg_engine.nodes.relight import optical, skin, survey
 from rppg_engine.nodes.relight.baseline import Traces
 from rppg_engine.nodes.relight.meter import DARK_LEVEL, Meter
 from rppg_engine.nodes.relight.people import People, Person
-from rppg_engine.nodes.relight.pyramid import enlarged, slope_along, weighted
+from rppg_engine.nodes.relight.pyramid import enlarged, slope_along
 from rppg_engine.nodes.relight.skin import Mask
 from rppg_engine.nodes.relight.steadying import Steadier, reach_pixels
 from rppg_engine.nodes.relight.survey import Evidence, Written
@@ -106,18 +106,12 @@ class Relighter:
             # A turning head fills any room with its own changes of colour, and that would show as a tint.
             room += share * np.float32(1 / boost - _ROOM_ELSEWHERE)
             pulse = self._options.strength * boost * person.target(time)
-            target += np.float32(pulse) * self._pulse_of_one(held, person, share)
+            strengths = share * held.drawings[person].strengths(picture) if person in held.drawings else share
+            target += optical.tinting(picture, strengths, optical.BLOOD * np.float32(pulse))
             written.append(Written(person.number, pulse, survey.shares(held.frame, share)))
         fast = self._colours.fast_part(time) + np.divide(surplus, level, dtype=np.float32)
         canvas.add(self._canceller.change(time, level, fast, room, self._steadier.stillness) + target)
         return canvas.frame(), Evidence(held.cells, tuple(written))
-
-    def _pulse_of_one(self, held: Held, person: Person, share: Floats) -> Floats:
-        """The change to the thumbnail for each unit of the person's target."""
-        if drawing := held.drawings.get(person):
-            drawn, covered = drawing.placed(held.picture)
-            return weighted(drawn, share) + optical.tinting(held.picture, share * (1 - covered), optical.BLOOD)
-        return optical.tinting(held.picture, share, optical.BLOOD)
 
     def _shares(self, held: Held) -> Iterator[tuple[Person, Floats]]:
         """Each person's skin, 0 to 1. Where two masks overlap, the nearer face has it."""

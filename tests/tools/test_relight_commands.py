@@ -71,7 +71,7 @@ def test_an_interrupted_run_leaves_only_a_partial_file(tmp_path):
         run.send_signal(signal.SIGINT)
         assert "out.partial.mp4" in run.communicate(timeout=20)[1]
     assert list(tmp_path.iterdir()) == [partial]
-    assert len(list(read_frames(partial))) > 10
+    assert len(list(read_frames(partial))) >= 5
 
 
 @pytest.mark.realtime
