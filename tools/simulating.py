@@ -9,9 +9,10 @@ import typer
 from rppg_engine.engine import UsageError
 from rppg_engine.engine.display import progress
 from rppg_engine.engine.files.output import OutputFolder
+from rppg_engine.nodes.pulse.recorded import Recording
 from rppg_engine.nodes.simulation.clip import truth_path, write_implanted
 from rppg_engine.nodes.simulation.implant import DEPTH_RANGE
-from rppg_engine.nodes.simulation.pulses import BreathRecording, Recording, Rhythm
+from rppg_engine.nodes.simulation.pulses import BreathRecording, Rhythm
 from rppg_engine.nodes.simulation.scene import Step, Subject
 from rppg_engine.nodes.video.files import VideoFile
 from rppg_engine.tools import api

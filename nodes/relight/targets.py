@@ -10,9 +10,8 @@ import numpy as np
 
 from rppg_engine.engine import UsageError
 from rppg_engine.nodes.pulse.extractors import pos
+from rppg_engine.nodes.pulse.recorded import Recording
 from rppg_engine.nodes.signal.filters import band_pass
-from rppg_engine.nodes.simulation.pulses import Recording
-from rppg_engine.nodes.tables import read_waveform
 from rppg_engine.nodes.video.sampling import Floats
 
 Target: TypeAlias = Callable[[float], float]
@@ -33,13 +32,9 @@ def fixed_rate(bpm: float) -> Target:
 
 def waveform(path: Path) -> Target:
     """A CSV file's columns `t` and `ppg`, less their drift, repeated for as long as the video lasts."""
-    times, values = read_waveform(path)
-    if (step := float(np.median(np.diff(times)))) > _LONGEST_STEP_SECONDS:
-        raise UsageError(f"{path}: rows are {step:g} s apart, too far for a pulse; give t in seconds")
-    try:
-        recording = Recording(times, values)
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
+    recording = Recording.read(path)
+    if recording.step > _LONGEST_STEP_SECONDS:
+        raise UsageError(f"{path}: rows are {recording.step:g} s apart, too far for a pulse; give t in seconds")
     if recording.seconds < 1:
         raise UsageError(f"{path}: the waveform lasts {recording.seconds:g} s; give at least 1 s, with t in seconds")
     return lambda time: float(np.clip(recording(time % recording.seconds), -_CREST, _CREST))

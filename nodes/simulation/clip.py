@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 
 from rppg_engine.engine import UsageError
 from rppg_engine.engine.files.output import Output
+from rppg_engine.nodes.pulse.recorded import Recording
 from rppg_engine.nodes.simulation.implant import DITHER, Blood, SkinChart, charted_frames, implant
 from rppg_engine.nodes.simulation.portrait import load_portrait
-from rppg_engine.nodes.simulation.pulses import Recording, Rhythm
+from rppg_engine.nodes.simulation.pulses import Rhythm
 from rppg_engine.nodes.simulation.renderer import Renderer
 from rppg_engine.nodes.simulation.scene import Scene, Subject
 from rppg_engine.nodes.simulation.sensor import Sensor

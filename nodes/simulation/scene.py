@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rppg_engine.engine import UsageError
-from rppg_engine.nodes.simulation.pulses import Recording, Rhythm
+from rppg_engine.nodes.pulse.recorded import Recording
+from rppg_engine.nodes.simulation.pulses import Rhythm
 from rppg_engine.nodes.simulation.trajectory import Trajectory
 
 STILL = 0.08

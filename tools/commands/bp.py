@@ -22,7 +22,7 @@ def render(
     from rppg_engine.engine import RunError, UsageError
     from rppg_engine.engine.display import progress
     from rppg_engine.engine.files.output import OutputFolder
-    from rppg_engine.nodes.simulation.pulses import Recording
+    from rppg_engine.nodes.pulse.recorded import Recording
     from rppg_engine.training.datasets import portraits as faces
     from rppg_engine.training.pressure import rendering
 

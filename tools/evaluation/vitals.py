@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 from rppg_engine.engine.display import markdown_table, progress
 from rppg_engine.nodes.pulse.beats import find_beats
 from rppg_engine.nodes.pulse.intervals import TOLERANCE_MS, TOLERANCE_SHARE, spread_of
+from rppg_engine.nodes.pulse.recorded import Recording
 from rppg_engine.nodes.simulation.clip import write_clip
-from rppg_engine.nodes.simulation.pulses import BreathRecording, Recording
+from rppg_engine.nodes.simulation.pulses import BreathRecording
 from rppg_engine.nodes.simulation.scene import Scene, Subject
 from rppg_engine.tools import api
 from rppg_engine.training.datasets import bidmc, portraits, welltory

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rppg_engine.engine import UsageError
-from rppg_engine.nodes.simulation.pulses import Recording
+from rppg_engine.nodes.pulse.recorded import Recording
 
 RATE_HZ = 125.0
 # Some patients have several stays, under neighbouring numbers, so the split is by block.

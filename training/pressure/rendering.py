@@ -10,8 +10,9 @@ import numpy as np
 from rppg_engine.engine.files.output import Output
 from rppg_engine.nodes.pressure.person import NOBODY, Person
 from rppg_engine.nodes.pressure.wording import STATES, State
+from rppg_engine.nodes.pulse.recorded import Recording
 from rppg_engine.nodes.simulation.clip import write_clip
-from rppg_engine.nodes.simulation.pulses import Recording, Rhythm
+from rppg_engine.nodes.simulation.pulses import Rhythm
 from rppg_engine.nodes.simulation.scene import Scene, Subject
 from rppg_engine.training.pressure.manifest import FILE_NAME
 

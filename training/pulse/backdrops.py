@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rppg_engine.engine import UsageError
+from rppg_engine.nodes.pulse.recorded import Recording
 from rppg_engine.nodes.simulation.implant import DEPTH_RANGE, Blood, SkinChart, charted_frames
-from rppg_engine.nodes.simulation.pulses import Recording
 from rppg_engine.nodes.simulation.renderer import Renderer
 from rppg_engine.nodes.simulation.scene import Scene, Subject
 from rppg_engine.nodes.simulation.trajectory import Trajectory

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from rppg_engine.nodes.pulse.extractors import pos
 from rppg_engine.nodes.pulse.fusion import weigh
+from rppg_engine.nodes.pulse.recorded import Recording
 from rppg_engine.nodes.records.statuses import Status
 from rppg_engine.nodes.simulation.clip import write_video
 from rppg_engine.nodes.simulation.implant import DITHER
-from rppg_engine.nodes.simulation.pulses import Recording
 from rppg_engine.nodes.simulation.sensor import Sensor
 from rppg_engine.nodes.simulation.trajectory import Trajectory
 from rppg_engine.training.datasets.videos import Clip

@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.signal import hilbert
 
 from rppg_engine.engine import UsageError
-from rppg_engine.nodes.simulation.pulses import Recording
+from rppg_engine.nodes.pulse.recorded import Recording
 from rppg_engine.nodes.tables import read_waveform
 from rppg_engine.training.datasets.reference import ppg_rate
 

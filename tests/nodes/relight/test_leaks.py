@@ -17,9 +17,9 @@ from rppg_engine.nodes.relight import optical
 from rppg_engine.nodes.relight.leaks import findings
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.sampling import to_rgb
-from rppg_engine.nodes.video.write.writer import VideoWriter
 from rppg_engine.tools.evaluation import relight_measures as measures
 from support.relighting import OWN, TIMES, colour, footage, green, relit, relit_at_120, sine
+from support.writing import write
 
 TEXTURE = cv2.GaussianBlur(np.random.default_rng(0).normal(120, 120, (96, 128, 3)), (0, 0), 2)
 OLD = measures.in_band(OWN(TIMES))
@@ -105,19 +105,8 @@ def test_a_face_that_enters_midway_against_its_twin_without_a_pulse(monkeypatch)
     assert left[120:165].std() < was[120:165].std() / 4
 
 
-def write(frames, path, live=False):
-    writer = VideoWriter(path=str(path), max_mbps=0)
-    writer.open()
-    try:
-        for frame in frames:
-            writer.process(frame, Tick(max_latency=0.25 if live else None))
-        writer.finish(True)
-    finally:
-        writer.close()
-
-
 def test_the_check_passes_a_relit_file_and_gives_the_levels(tmp_path, caplog):
-    write(relit_at_120(), tmp_path / "a.mp4")
+    write(relit_at_120(), tmp_path / "a.mp4", max_mbps=0)
     [record] = caplog.records
     assert record.levelno == logging.INFO
     assert 68 <= int(record.message.split("near ")[1].split()[0]) <= 72
@@ -131,10 +120,10 @@ def test_a_leak_keeps_a_file_from_its_name_and_is_logged_for_a_live_source(tmp_p
     with pytest.raises(
         RunError, match=r"a.mp4: the old pulse can still be read by \w+ near x=\d+, y=\d+ from 0 to 8 s"
     ):
-        write(leaking, tmp_path / "a.mp4")
+        write(leaking, tmp_path / "a.mp4", max_mbps=0)
     assert not (tmp_path / "a.mp4").exists()
     caplog.clear()
-    write(leaking, tmp_path / "b.mp4", live=True)
+    write(leaking, tmp_path / "b.mp4", live=True, max_mbps=0)
     assert "can still be read" in caplog.text
     assert "bpm" not in caplog.text
 

@@ -6,10 +6,11 @@ import pytest
 
 from rppg_engine.engine import UsageError
 from rppg_engine.nodes.face.stills import find_landmarks
+from rppg_engine.nodes.pulse.recorded import Recording
 from rppg_engine.nodes.simulation import optics
 from rppg_engine.nodes.simulation.clip import CODECS, truth_path, write_clip, write_video
 from rppg_engine.nodes.simulation.portrait import load_portrait
-from rppg_engine.nodes.simulation.pulses import Recording, Rhythm
+from rppg_engine.nodes.simulation.pulses import Rhythm
 from rppg_engine.nodes.simulation.renderer import Renderer
 from rppg_engine.nodes.simulation.scene import Step, Subject
 from support.clips import scene

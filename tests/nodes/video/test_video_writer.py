@@ -11,6 +11,7 @@ from rppg_engine.nodes.video.frame import Frame, Sound
 from rppg_engine.nodes.video.sampling import to_rgb
 from rppg_engine.nodes.video.write.writer import VideoWriter
 from support.needs import program
+from support.writing import write
 
 
 def ffmpeg(*arguments):
@@ -21,18 +22,6 @@ def ffmpeg(*arguments):
 def source(path, *options, size="96x64"):
     inputs = "-f", "lavfi", "-i", f"testsrc=size={size}:rate=25:duration=2", "-f", "lavfi", "-i", "sine=duration=2"
     return ffmpeg(*inputs, "-pix_fmt", "yuv420p", *options, path)
-
-
-def write(frames, path, complete=True, live=False, **parameters):
-    writer = VideoWriter(path=str(path), **parameters)
-    writer.open()
-    try:
-        for frame in frames:
-            writer.process(frame, Tick(max_latency=0.25 if live else None))
-        writer.finish(complete)
-    finally:
-        writer.close()
-    return path
 
 
 def grey_frames(count, size=(64, 96)):

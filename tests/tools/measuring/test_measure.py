@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from rppg_engine.engine import Keyed, Skip, Tick, UsageError
-from rppg_engine.nodes.simulation.pulses import Recording, Rhythm
+from rppg_engine.nodes.pulse.recorded import Recording
+from rppg_engine.nodes.simulation.pulses import Rhythm
 from rppg_engine.nodes.simulation.scene import Subject
 from rppg_engine.tools import api
 from rppg_engine.tools.measuring.history import Limits
