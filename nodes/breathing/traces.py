@@ -40,4 +40,4 @@ def _slow_changes(samples: int, rate_hz: float) -> NDArray[np.float64]:
     slow = (samples / rate_hz - np.arange(int(samples / rate_hz * RATE_HZ + 1e-6), 0, -1) / RATE_HZ) + 0.5 / RATE_HZ
     offsets = (np.arange(samples)[:, None] / rate_hz - slow) / _SMOOTHING_SECONDS
     weights = np.where(np.abs(offsets) < 1, np.cos(np.pi * offsets / 2) ** 2, 0)
-    return np.diff(weights / weights.sum(axis=0))
+    return np.asarray(np.diff(weights / weights.sum(axis=0)))
