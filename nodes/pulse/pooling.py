@@ -16,11 +16,11 @@ Floats = NDArray[np.float32]
 
 TOLERANCE_BPM = 5.0
 MIN_QUALITY = 0.8
-"""The lowest round threshold at which under 2% of the answers are wrong on the people calibrated on."""
+"""The model card shows what other thresholds answer, and how often they err."""
 _CHANCE, _CONTRAST, _POWER = range(3)  # the rows of a window's evidence, all logarithms
 _FRAME_RATE = -1  # its place in the row of power, which has no use for the causes' columns
-_MEMORY_SECONDS = np.array([3.0, 10.0], np.float32)[:, None, None]
-_MOST_SECONDS = 6.0  # of memory that the net tells apart, as its training clips allow
+_MEMORY_SECONDS = np.array([3.0, 12.0], np.float32)[:, None, None]
+_MOST_SECONDS = 9.0  # of memory that the net tells apart, as its training clips allow
 _DRIFT_BPM = 1.0  # standard deviation of a rate's change in one second
 _BINS = len(RATES)
 _APART = np.abs(np.subtract.outer(RATES, RATES))

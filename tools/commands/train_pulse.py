@@ -23,7 +23,7 @@ def train_pulse(
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the weights.")] = Path("pulse-model"),
     clips: Annotated[
         int, typer.Option(min=1, max=1000, help="For each face in the footage. A portrait gets a third as many.")
-    ] = 32,
+    ] = 48,
     effort: Annotated[float, typer.Option(min=0.0001, max=4, help="Scales the length of the fitting.")] = 1.0,
     keep_clips: Annotated[
         bool, typer.Option("--keep-clips", help="Leave the clips' traces in the folder, for another run.")

@@ -108,6 +108,10 @@ def rendered(
         start = random.integers(len(real.times) // 2)
         times = (real.times[start:] - real.times[start]) * random.uniform(0.8, 1.4)
         trajectory = Trajectory(real.name, times, real.poses[:, start:] * random.uniform(0.5, 1))
+    elif nod_hz and kind < 0.3:  # A rhythm of another size and direction: a shake of the head, or a walk.
+        times = np.arange(0, seconds + 1, 0.02)
+        sizes = random.normal(0, 0.03 * random.random(), 6) * [1, 1, 0.5, 1, 1, 0.2]
+        trajectory, nod_hz = Trajectory("", times, np.outer(sizes, np.sin(2 * np.pi * nod_hz * times))), 0.0
     subject = Subject(portrait, pulse, 1.2 * _depth(random), recoil=_recoil(random))
     size, fps = _frame_size(width), float(random.choice([30, 25, 20, 15], p=[0.55, 0.2, 0.1, 0.15]))
     seed = int(random.integers(2**31))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rppg_engine.engine.display import markdown_table
 from rppg_engine.nodes.pulse.layers import Weights
@@ -25,10 +26,11 @@ def model_card(
         if (within := (quality >= low) & (quality < high)).any():
             shares = within.mean(), quality[within].mean(), (error[within] <= TOLERANCE_BPM).mean()
             rows.append([f"{low:g} to {min(high, 1):g}", *(f"{share:.1%}" for share in shares)])
+    regular = np.isfinite(error)
     answers = [
-        [f"{least:g}", f"{np.mean(quality >= least):.1%}", f"{np.mean(error[quality >= least] > TOLERANCE_BPM):.1%}"]
-        for least in (0.7, 0.75, 0.8, 0.85, 0.9, 0.95)
-        if quality.max() >= least
+        [f"{least:g}", *map(_share, (given[regular], error[given & regular] > TOLERANCE_BPM, given[~regular]))]
+        for least in (0.7, 0.8, 0.9, 0.95)
+        for given in [quality >= least]
     ]
     bpm = np.concatenate([stretch.bpm for stretch in unseen])
     constant = np.abs(bpm - np.median(bpm[np.isfinite(bpm)] if np.isfinite(bpm).any() else 0)) <= TOLERANCE_BPM
@@ -56,8 +58,12 @@ in {constant.mean():.1%}. These are no figures for real people's own pulses: `rp
 
 {markdown_table(["Quality", "Windows", "Mean quality", "Within 5 bpm"], rows)}
 
-{markdown_table(["`min_quality`", "Answered", "Wrong among those"], answers)}
+{markdown_table(["`min_quality`", "Answered, of regular pulses", "Wrong among those", "Answered, of the rest"], answers)}
 """
+
+
+def _share(cases: NDArray[np.bool_]) -> str:
+    return f"{cases.mean():.1%}" if cases.size else "-"
 
 
 def _count(clips: Sequence[Traces]) -> str:

@@ -26,8 +26,8 @@ from rppg_engine.training.pulse.lamps import Lamp
 from rppg_engine.training.pulse.rhythms import HZ, Heart, draw_heart
 from rppg_engine.training.pulse.traces import Traces, read_window
 
-SECONDS = 19.0
-_PULSELESS, _LAMP_WITH_PULSE, _LAMP_WITHOUT, _NODDING, _GREY, _ODD = 0.27, 0.08, 0.35, 0.05, 0.06, 0.12
+SECONDS = 28.0
+_PULSELESS, _LAMP_WITH_PULSE, _LAMP_WITHOUT, _NODDING, _GREY, _ODD = 0.36, 0.08, 0.35, 0.18, 0.06, 0.12
 _REFERENCE_SECONDS = 8.0
 _SHIFTS = np.arange(-30, 31) / 30  # seconds
 
@@ -48,7 +48,7 @@ def rendered_clip(
     nod_hz = random.uniform(0.7, 2.5) if random.random() < _NODDING else 0.0
     shots = partial(backdrops.rendered, portrait, trajectories, nod_hz=nod_hz, seconds=SECONDS, random=random)
     noise = 1.2 if random.random() < 0.4 else random.uniform(0.7, 4)
-    traces = _clip(shots, noise, person, hearts, random)
+    traces = _clip(shots, noise, person, hearts, random, 0.7 if nod_hz else _PULSELESS)
     return traces._replace(cause=Status.MOTION) if traces and nod_hz and not traces.volume.any() else traces
 
 
@@ -84,8 +84,9 @@ def _clip(
     person: str,
     hearts: Sequence[Heart],
     random: np.random.Generator,
+    pulseless: float = _PULSELESS,
 ) -> Traces | None:
-    heart = None if random.random() < _PULSELESS else draw_heart(hearts, SECONDS, random, _ODD)
+    heart = None if random.random() < pulseless else draw_heart(hearts, SECONDS, random, _ODD)
     pulse = heart.waveform() if heart else None
     lamp = Lamp.draw(SECONDS, random) if random.random() < (_LAMP_WITH_PULSE if heart else _LAMP_WITHOUT) else None
     sensor = Sensor(noise, random.random() < _GREY, int(random.integers(2**31)))

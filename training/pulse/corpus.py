@@ -36,7 +36,7 @@ class Sources:
     hearts: Sequence[Heart] = ()
     recorded: Sequence[Clip] = ()
     """Videos with a reference of their own."""
-    per_face: int = 32
+    per_face: int = 48
     """Clips for each face in the footage. A portrait, which shows less, gets a third as many."""
     seed: int = 0
 

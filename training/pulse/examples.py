@@ -22,7 +22,6 @@ from rppg_engine.training.pulse.rhythms import HZ, draw_heart
 from rppg_engine.training.pulse.traces import LEAST_SECONDS, RATE_HZ, Traces, cut
 from rppg_engine.training.pulse.variation import Variations, coarser
 
-_STRETCH_SECONDS = 19.0
 _TARGET_WIDTH_BPM = 1.3
 
 
@@ -49,10 +48,12 @@ def waveform_batch(variations: Variations, size: int, random: Generator) -> tupl
     return stack_windows([coarser(each.window, side) for each in drawn]), np.array([each.volume for each in drawn])
 
 
-def stretches(variations: Variations, steps: Sequence[int], weights: Weights, random: Generator) -> Iterator[Stretch]:
-    """Without end. Most are read as the default graph reads them, and some with other settings and extractors."""
+def stretches(
+    variations: Variations, length: float, steps: Sequence[int], weights: Weights, random: Generator
+) -> Iterator[Stretch]:
+    """Without end, of `length` seconds at most. Most are read as the default graph reads them, and some with other settings and extractors."""
     while True:
-        traces = variations.draw(_STRETCH_SECONDS, random)
+        traces = variations.draw(length, random)
         traces = traces._replace(window=coarser(traces.window, _side(random)))
         seconds = LEAST_SECONDS if random.random() < 0.88 else float(random.choice([3, 5, 8, 15]))
         kind = random.random()
@@ -65,7 +66,7 @@ def read_stretch(
     traces: Traces, seconds: float, step: int, method: str, weights: Weights, random: Generator
 ) -> Stretch | None:
     samples = round(seconds * RATE_HZ)
-    starts = np.arange(0, len(traces.volume) - samples + 1, round(step * RATE_HZ))[:10]
+    starts = np.arange(0, len(traces.volume) - samples + 1, round(step * RATE_HZ))[:12]
     places = starts[:, None] + np.arange(samples)
     # A user's reference may be missing in places.
     places = places[np.isfinite(traces.bpm[places]).all(axis=1) | bool(traces.cause)]

@@ -24,8 +24,8 @@ from rppg_engine.training.pulse.variation import Variations
 WORK = "unfinished"
 _BLEND_STEPS = 3000
 _WINDOW_STRETCHES, _WINDOW_EPOCHS = 40_000, 6
-_POOL_STRETCHES, _POOL_EPOCHS = 5000, 6
-_CALIBRATION_STRETCHES = 1200
+_POOL_STRETCHES, _POOL_EPOCHS = 5000, 7
+_CALIBRATION_STRETCHES = 1000
 _LEAST_PEOPLE = 3
 
 
@@ -72,18 +72,18 @@ def _train(corpus: Sequence[Traces], sources: Sources, work: Path, effort: float
     run = fingerprint(effort, sources.seed, *(each.window.rgb[0, 0] for each in fitted), *(each.bpm for each in fitted))
 
     def examples(
-        source: Variations, count: int, steps: Sequence[int], random: np.random.Generator
+        source: Variations, count: int, length: float, steps: Sequence[int], random: np.random.Generator
     ) -> Iterator[Stretch]:
         count = max(round(count * effort), 8)
-        return progress(islice(stretches(source, steps, weights, random), count), "Reading windows", count)
+        return progress(islice(stretches(source, length, steps, weights, random), count), "Reading windows", count)
 
     stages: list[Callable[[np.random.Generator], Weights]] = [
         lambda random: fitting.fit_blend(weights, variations, round(_BLEND_STEPS * effort), random),
         lambda random: fitting.fit_window(
-            weights, examples(variations, _WINDOW_STRETCHES, [4], random), _WINDOW_EPOCHS, random
+            weights, examples(variations, _WINDOW_STRETCHES, 19, [4], random), _WINDOW_EPOCHS, random
         ),
         lambda random: fitting.fit_pool(
-            weights, examples(variations, _POOL_STRETCHES, [1, 2], random), _POOL_EPOCHS, random
+            weights, examples(variations, _POOL_STRETCHES, 28, [1, 2, 2], random), _POOL_EPOCHS, random
         ),
     ]
     for number, stage in enumerate(stages):
@@ -93,6 +93,6 @@ def _train(corpus: Sequence[Traces], sources: Sources, work: Path, effort: float
         weights = model.load_weights(checkpoint)
 
     random = np.random.default_rng([sources.seed, len(stages)])
-    unseen = list(examples(Variations(apart, sources.hearts), _CALIBRATION_STRETCHES, [2], random))
+    unseen = list(examples(Variations(apart, sources.hearts), _CALIBRATION_STRETCHES, 28, [2], random))
     weights = fitting.calibrated(weights, unseen)
     return weights, model_card(sources, fitted, apart, unseen, weights)

@@ -24,6 +24,7 @@ from rppg_engine.training.pulse.rhythms import HZ, Heart, draw_heart
 from rppg_engine.training.pulse.traces import RATE_HZ, Traces, cut
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_REPEATED_SECONDS = 20.0
 _COLOURED = ("rgb", "nearby", "background")
 
 
@@ -47,17 +48,17 @@ class Variations:
             traces = traces._replace(window=_fainter(traces.window, random))
         if traces.volume.any() and chance() < 0.3:
             traces = traces._replace(window=_with_colour(traces.window, traces.volume, random))
-        if traces.cause == Status.LOW_QUALITY and chance() < (0.65 if blind else 0.8):
+        if chance() < {Status.LOW_QUALITY: 0.62 if blind else 0.72, Status.MOTION: 0.2}.get(traces.cause, 0):
             traces = _with_pulse(traces, draw_heart(self._hearts, seconds, random, odd=0.28), random)
         window, cause = traces.window, traces.cause
         if self._pulseless and chance() < 0.3:
             other = self._pulseless[random.integers(len(self._pulseless))]
-            window = _with_noise(window, _stretch(other, len(traces.volume) / RATE_HZ, random).window, random)
+            window = _with_noise(window, _stretch(other, len(traces.volume) / RATE_HZ, random, True).window, random)
         if chance() < 0.35:
             window = _with_shading(window, traces.volume, random)
         for change, name, likelihood in (
             (_with_lamp, Status.FLICKER, 0.6 if blind else 0.35),
-            (_with_nod, Status.MOTION, 0.12),
+            (_with_nod, Status.MOTION, 0.2),
         ):
             if chance() < (likelihood if cause == Status.LOW_QUALITY else likelihood / 5):
                 window, cause = change(window, random), name if cause == Status.LOW_QUALITY else cause
@@ -84,10 +85,11 @@ def coarser(window: Window, side: int) -> Window:
     return replace(window, rgb=rgb, weight=pooling @ window.weight)
 
 
-def _stretch(traces: Traces, seconds: float, random: Generator) -> Traces:
-    """Some part, at another speed. Noise may run backward and forward, so it lasts as long as is asked."""
+def _stretch(traces: Traces, seconds: float, random: Generator, whole: bool = False) -> Traces:
+    """Some part, at another speed. Noise may run backward and forward, so a short clip lasts longer."""
     length, samples = len(traces.volume), round(seconds * RATE_HZ)
     if traces.cause == Status.LOW_QUALITY:
+        samples = samples if whole else min(samples, max(length, round(_REPEATED_SECONDS * RATE_HZ)))
         speed = 1.5 ** random.uniform(-1, 1) if random.random() < 0.7 else 1.0
         places = np.arange(samples) * speed + random.integers(2 * length)
         places = np.abs(places % (2 * length - 2) - (length - 1))
