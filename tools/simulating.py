@@ -10,6 +10,7 @@ from rppg_engine.engine import UsageError
 from rppg_engine.engine.display import progress
 from rppg_engine.engine.files.output import OutputFolder
 from rppg_engine.nodes.pulse.recorded import Recording
+from rppg_engine.nodes.records.statuses import Status
 from rppg_engine.nodes.simulation.clip import truth_path, write_implanted
 from rppg_engine.nodes.simulation.implant import DEPTH_RANGE
 from rppg_engine.nodes.simulation.pulses import BreathRecording, Rhythm
@@ -44,14 +45,19 @@ def write_suite(
 
 
 def implant_into(footage: Path, output: Path, subject: Subject, codec: str, crf: int, seed: int) -> None:
-    # Two pulses on one face would leave the truth in doubt.
-    if own := next((record for record in api.records("heart_rate", footage) if record["status"] == "ok"), None):
-        raise UsageError(
-            f"{footage} shows a pulse of its own, {own['hr_bpm']:.0f} bpm at {own['t']:g} s; take it out first with "
-            "`rppg-engine run relight --set relight.bpm=0`"
-        )
+    refuse_own_pulse(footage)
     write_implanted(output, footage, subject, codec, crf, seed)
     typer.echo(f"Wrote {output} and {truth_path(output)}", err=True)
+
+
+def refuse_own_pulse(footage: Path, allowed: float = 0.0) -> None:
+    """Two pulses on one face would leave the truth in doubt. `allowed` is the share of windows that may show one."""
+    windows = [record for record in api.records("heart_rate", footage) if record["status"] != Status.WARMING_UP]
+    if len(own := [record for record in windows if record["status"] == Status.OK]) > allowed * len(windows):
+        raise UsageError(
+            f"{footage} shows a pulse of its own, {own[0]['hr_bpm']:.0f} bpm at {own[0]['t']:g} s; take it out first "
+            "with `rppg-engine run relight --set relight.bpm=0`"
+        )
 
 
 def length_of(footage: Path) -> float:

@@ -252,7 +252,8 @@ def _rows(traces: Array) -> Array:
 
 def _stretching(samples: int, wanted: int) -> NDArray[np.float64]:
     """(samples, wanted): linear interpolation."""
-    return np.maximum(1 - np.abs(np.subtract.outer(np.arange(samples), np.linspace(0, samples - 1, wanted))), 0)
+    apart = np.subtract.outer(np.arange(samples), np.linspace(0, samples - 1, wanted))
+    return np.asarray(np.maximum(1 - np.abs(apart), 0))
 
 
 def _lobes(cosines: int) -> NDArray[np.float64]:

@@ -53,4 +53,4 @@ def coding_of(window: "Window") -> Array:
 
 
 def _axes_in_thousandths() -> NDArray[np.float64]:
-    return _AXES / UNIT
+    return np.asarray(_AXES / UNIT)

@@ -156,7 +156,7 @@ def _inverse_root(matrices: Array) -> Array:
 
 
 def _blood_column() -> NDArray[np.float64]:
-    return BLOOD_RGB[:, None]
+    return np.asarray(BLOOD_RGB[:, None])
 
 
 def _sliding_means(samples: int, length: int) -> NDArray[np.float64]:

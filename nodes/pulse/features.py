@@ -5,6 +5,7 @@ stand its colour, the agreement between patches, and the same rate in the light,
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -118,7 +119,7 @@ def _of_views(views: Floats, rate_hz: float) -> list[Floats]:
     ]
 
 
-def _of_agreement(groups: Lines, shares: Floats, pulse: Lines) -> list[Floats]:
+def _of_agreement(groups: Lines, shares: Floats, pulse: Lines) -> list[Any]:
     """How far the parts of the face agree: all with the whole, left with right, and top with bottom."""
     power = _power(pulse)
     off = groups - shares * pulse
@@ -131,7 +132,7 @@ def _of_agreement(groups: Lines, shares: Floats, pulse: Lines) -> list[Floats]:
     return [np.log(power / ratios + 0.1) / 2, both]
 
 
-def _of_skin(lines: Lines, power: Floats, noise: Floats, pulse: Lines) -> list[Floats]:
+def _of_skin(lines: Lines, power: Floats, noise: Floats, pulse: Lines) -> list[Any]:
     """The skin's darkness, redness and warmth in phase with the pulse, and the colour that they make."""
     along = (lines * np.conj(pulse)).real / np.sqrt(_power(pulse) + np.float32(1e-6))
     hue = (lines[:, 1:] * np.conj(lines[:, :1])).real / (power[:, :1] + power[:, 1:] + noise[:, :1] + noise[:, 1:])

@@ -22,7 +22,7 @@ def weigh(traces: Floats, visible: Floats, rate_hz: float) -> tuple[Floats, Floa
     """
 
     def total(values: Floats) -> Floats:
-        return values.sum(axis=(-2, -1), keepdims=True)
+        return np.asarray(values.sum(axis=(-2, -1), keepdims=True))
 
     usable = np.isfinite(traces).all(axis=-1, keepdims=True)
     passed = band_pass(np.where(usable, traces, 0), rate_hz, *_BAND_HZ)

@@ -81,7 +81,7 @@ def pooled_features(evidence: Floats, sums: Floats) -> tuple[Floats, Floats, Flo
     overall = [chance[..., _BINS:], np.exp(own[..., _BINS:]), np.minimum(seconds / _MOST_SECONDS, 1)]
     return (
         own[:, 0],
-        np.concatenate(rows, axis=1)[..., :_BINS].swapaxes(1, 2),
+        np.concatenate(rows, axis=1, dtype=np.float32)[..., :_BINS].swapaxes(1, 2),
         np.concatenate([each.reshape(len(own), -1) for each in overall], axis=1),
     )
 
@@ -143,7 +143,7 @@ def _summit(log_power: Floats, bpm: float) -> float:
         return bpm
     summit = float(RATES[top]) + RATE_STEP * (right - left) / (2 * (2 * centre - left - right))
     # Where the two differ by more, noise or a changing rate has moved the peak, and the net knows better.
-    return bpm + (summit - bpm) / (1 + ((summit - bpm) / 1.5) ** 4)
+    return float(bpm + (summit - bpm) / (1 + ((summit - bpm) / 1.5) ** 4))
 
 
 @lru_cache(maxsize=16)

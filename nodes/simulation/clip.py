@@ -77,7 +77,8 @@ def write_implanted(
     """Write the real video `footage` with `subject`'s pulse on every face, and its truth to `truth_path(path)`."""
     with VideoFile(footage) as video:
         fps = video.frame_rate()
-    tones, seconds = [], 0.0
+    tones: list[float] = []
+    seconds = 0.0
 
     def frames() -> Iterator[tuple[float, NDArray[np.uint8], dict[int, SkinChart]]]:
         nonlocal seconds

@@ -48,7 +48,7 @@ class SkinChart(NamedTuple):
 
     @property
     def centre(self) -> NDArray[np.float64]:
-        return self.placement @ np.array([(_CHART_PIXELS - 1) / 2, (_CHART_PIXELS - 1) / 2, 1])
+        return np.asarray(self.placement @ [(_CHART_PIXELS - 1) / 2, (_CHART_PIXELS - 1) / 2, 1])
 
 
 class Blood:
@@ -60,7 +60,7 @@ class Blood:
         strength = optics.perfusion(x, y, _PEAKS, random) ** random.uniform(0, 2)
         self.colour = optics.blood_colour(random)
         self._strength = depth * strength / strength[np.hypot(x / 0.5, y / 0.6) < 1].mean()
-        self._delay = optics.pulse_delay(x, y, random)
+        self._delay = optics.pulse_delay(x, y, random).astype(np.float64)
         self._pulse, self._recoil = pulse, recoil * np.array([random.uniform(-0.5, 0.5), 1])
 
     def paint(self, picture: Floats, chart: SkinChart, time: float) -> None:
@@ -89,8 +89,8 @@ def chart_of(rgb: NDArray[np.uint8], face: Face) -> SkinChart:
     # Taken at twice the size and then averaged, so that the skin's texture is not confused with aliasing.
     double = square(x, y, _CHART_WIDTHS * face.width, face.motion[5], 2 * _CHART_PIXELS)
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    picture = cv2.warpAffine(rgb, double, (2 * _CHART_PIXELS,) * 2, flags=flags)
-    picture = cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    large = cv2.warpAffine(rgb, double, (2 * _CHART_PIXELS,) * 2, flags=flags)
+    picture = np.asarray(cv2.resize(large, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), np.uint8)
     landmarks = cv2.transform(points[None], cv2.invertAffineTransform(placement))[0]
     width = _CHART_PIXELS / _CHART_WIDTHS
     colour = bare_colour(picture, landmarks, width)

@@ -35,6 +35,7 @@ def train_pulse(
     from rppg_engine.engine.context import usable_cores
     from rppg_engine.engine.logs import configure_logging
     from rppg_engine.tools.evaluation.run import gather
+    from rppg_engine.tools.simulating import refuse_own_pulse
     from rppg_engine.training.datasets.portraits import people
     from rppg_engine.training.datasets.videos import find_videos
     from rppg_engine.training.pulse.corpus import Sources
@@ -55,6 +56,8 @@ def train_pulse(
         per_face=clips,
         seed=seed,
     )
+    for video in real:
+        refuse_own_pulse(video, allowed=0.3)
     try:
         from rppg_engine.training.pulse.train import train
     except ModuleNotFoundError as error:

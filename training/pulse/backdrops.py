@@ -49,11 +49,13 @@ def read_crops(video: Path) -> list[Crop]:
             scale = min(1, _WIDEST_FACE / chart.face_width)
             if number not in places:
                 side = round(1.2 * _FRAME_WIDTHS[0] * chart.face_width * scale)
-                places[number] = square(*chart.centre, side / scale, 0, side), (side, side), scale
+                places[number] = square(chart.centre[0], chart.centre[1], side / scale, 0, side), (side, side), scale
             placement, size, scale = places[number]
             smooth = rgb if scale > 0.8 else cv2.GaussianBlur(rgb, (3, 3), 0.4 / scale)
             picture = cv2.warpAffine(smooth, placement, size, None, cv2.WARP_INVERSE_MAP | 1, cv2.BORDER_REPLICATE)
-            tracks[number].append((time, picture, _moved(chart, cv2.invertAffineTransform(placement))))
+            tracks[number].append(
+                (time, np.asarray(picture), _moved(chart, np.asarray(cv2.invertAffineTransform(placement))))
+            )
     crops = [
         Crop((len(times) - 1) / (times[-1] - times[0]), list(pictures), list(charts))
         for times, pictures, charts in (zip(*track, strict=True) for track in tracks.values())
@@ -85,10 +87,11 @@ def implanted(crop: Crop, pulse: Recording | None, seconds: float, random: np.ra
             direction = -direction
         index += direction
         placed = cv2.warpAffine(crop.pictures[index], move, size, borderMode=cv2.BORDER_REPLICATE)
-        picture, chart = cv2.transform(placed.astype(np.float32), tint), _moved(crop.charts[index], move)
+        picture = np.asarray(cv2.transform(placed.astype(np.float32), tint), np.float32)
+        chart = _moved(crop.charts[index], move)
         if blood:
             blood.paint(picture, chart, frame / fps)
-        yield Shot(frame / fps, picture, (*chart.centre, chart.face_width))
+        yield Shot(frame / fps, picture, (chart.centre[0], chart.centre[1], chart.face_width))
 
 
 def rendered(
@@ -104,7 +107,7 @@ def rendered(
     motion = 0.0 if kind < 0.12 else random.uniform(0.03, 0.2) if kind < 0.5 or kind > 0.7 else random.uniform(0.3, 1.2)
     trajectory = None
     if trajectories and kind > 0.7:
-        real = trajectories[random.integers(len(trajectories))]
+        real = trajectories[int(random.integers(len(trajectories)))]
         start = random.integers(len(real.times) // 2)
         times = (real.times[start:] - real.times[start]) * random.uniform(0.8, 1.4)
         trajectory = Trajectory(real.name, times, real.poses[:, start:] * random.uniform(0.5, 1))

@@ -98,7 +98,7 @@ def _clip(
             return None
     times, window = seen
     volume, bpm = np.zeros(len(times)), np.full(len(times), np.nan)
-    cause = Status.FLICKER if lamp else Status.LOW_QUALITY
+    cause: str = Status.FLICKER if lamp else Status.LOW_QUALITY
     if heart and pulse:
         volume, bpm = pulse(times), np.interp(times, np.arange(len(heart.bpm)) / HZ, heart.bpm)
         cause = Status.IRREGULAR if np.isnan(bpm[0]) else ""

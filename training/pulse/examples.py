@@ -18,9 +18,10 @@ from rppg_engine.nodes.records.statuses import Status
 from rppg_engine.nodes.signal.payloads import Window
 from rppg_engine.nodes.signal.stacking import stack_windows
 from rppg_engine.nodes.video.sampling import Floats
+from rppg_engine.training.pulse.disturbances import coarser
 from rppg_engine.training.pulse.rhythms import HZ, draw_heart
 from rppg_engine.training.pulse.traces import LEAST_SECONDS, RATE_HZ, Traces, cut
-from rppg_engine.training.pulse.variation import Variations, coarser
+from rppg_engine.training.pulse.variation import Variations
 
 _TARGET_WIDTH_BPM = 1.3
 
@@ -100,10 +101,11 @@ def _users_extractor(traces: Traces, random: Generator) -> tuple[Floats, Floats,
     if kind < 0.35:  # A very clean pulse that the window does not show: it has other eyes, and is believed.
         heart = draw_heart([], times[-1], random, odd=0)
         bpm = np.interp(times, np.arange(len(heart.bpm)) / HZ, heart.bpm)
-        return (heart.waveform()(times) + random.uniform(0, 0.5) * noise).astype(np.float32), np.float32(bpm), ""
+        return (heart.waveform()(times) + random.uniform(0, 0.5) * noise).astype(np.float32), bpm.astype(np.float32), ""
     if kind < 0.65 and traces.cause:  # A net that draws something like a pulse where there is none.
         radius, angle = random.uniform(0.9, 0.975), 2 * np.pi * random.uniform(0.9, 1.8) / RATE_HZ
-        return np.float32(lfilter([1], [1, -2 * radius * np.cos(angle), radius**2], noise)), traces.bpm, traces.cause
+        drawn = np.asarray(lfilter([1], [1, -2 * radius * np.cos(angle), radius**2], noise), np.float32)
+        return drawn, traces.bpm, traces.cause
     method = METHODS[str(random.choice(["pos", "chrom", "green"]))]
     trace = method((window.rgb * window.weight.mean(axis=-1)[:, None, None]).sum(axis=0), RATE_HZ)
     return trace + traces.volume * np.float32(max(random.uniform(-0.005, 0.005), 0)), traces.bpm, traces.cause

@@ -47,7 +47,7 @@ def fit_blend(weights: Weights, variations: Variations, steps: int, random: Gene
         window, volume = waveform_batch(variations, _WAVEFORM_BATCH, random)
         truth = hilbert(narrowed(differences(volume), RATE_HZ)).astype(np.complex64)
         truth /= np.linalg.norm(truth.real, axis=-1, keepdims=True) + 1e-9
-        tensors = {name: torch.from_numpy(getattr(window, name)) for name in TRACES}
+        tensors: dict[str, Any] = {name: torch.from_numpy(getattr(window, name)) for name in TRACES}
         pulses, shares, views = narrow_blend(replace(window, **tensors), current)
         waveforms = torch.nn.functional.normalize(
             torch.cat([(pulses * shares).sum(1, True), views], 1), dim=-1, eps=1e-3

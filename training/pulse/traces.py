@@ -35,9 +35,10 @@ class Traces(NamedTuple):
     person: str
 
     def save(self, path: Path) -> None:
-        window = {name: getattr(self.window, name) for name in _KEPT}
+        values = {name: getattr(self.window, name) for name in _KEPT} | self._asdict()
+        del values["window"]
         with Output(path, keep_earlier=False) as output:
-            np.savez(output.draft, **window, **dict(zip(self._fields[1:], self[1:], strict=True)))
+            np.savez(output.draft, **values)
 
     @classmethod
     def load(cls, path: Path) -> Self:
