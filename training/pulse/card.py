@@ -14,6 +14,7 @@ from rppg_engine.training.pulse.examples import Stretch
 from rppg_engine.training.pulse.fitting import outcomes
 from rppg_engine.training.pulse.traces import Traces
 
+_ANSWERS = ("`min_quality`", "Answered, of regular pulses", "Wrong among those", "Answered, of the rest")
 _QUALITY_EDGES = (0, 0.2, 0.5, 0.8, 0.9, 0.97, 1.001)
 
 
@@ -58,7 +59,7 @@ in {constant.mean():.1%}. These are no figures for real people's own pulses: `rp
 
 {markdown_table(["Quality", "Windows", "Mean quality", "Within 5 bpm"], rows)}
 
-{markdown_table(["`min_quality`", "Answered, of regular pulses", "Wrong among those", "Answered, of the rest"], answers)}
+{markdown_table(_ANSWERS, answers)}
 """
 
 

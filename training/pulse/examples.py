@@ -52,13 +52,13 @@ def waveform_batch(variations: Variations, size: int, random: Generator) -> tupl
 def stretches(
     variations: Variations, length: float, steps: Sequence[int], weights: Weights, random: Generator
 ) -> Iterator[Stretch]:
-    """Without end, of `length` seconds at most. Most are read as the default graph reads them, and some with other settings and extractors."""
+    """Without end, each of `length` seconds at most. Some are read with other settings and extractors."""
     while True:
         traces = variations.draw(length, random)
         traces = traces._replace(window=coarser(traces.window, _side(random)))
         seconds = LEAST_SECONDS if random.random() < 0.88 else float(random.choice([3, 5, 8, 15]))
         kind = random.random()
-        method = "blend" if kind < 0.78 else "own" if kind > 0.94 else str(random.choice(list(METHODS)))
+        method = "blend" if kind < 0.78 else "own" if kind > 0.93 else str(random.choice(list(METHODS)))
         if stretch := read_stretch(traces, seconds, int(random.choice(steps)), method, weights, random):
             yield stretch
 
@@ -98,11 +98,11 @@ def _users_extractor(traces: Traces, random: Generator) -> tuple[Floats, Floats,
     """One trace (samples,) as an extractor of a user's own might give it, with the true rates and the cause."""
     window, kind, times = traces.window, random.random(), np.arange(len(traces.volume)) / RATE_HZ
     noise = random.standard_normal(len(times))
-    if kind < 0.35:  # A very clean pulse that the window does not show: it has other eyes, and is believed.
+    if kind < 0.45:  # A very clean pulse that the window does not show. The extractor may see more, and is believed.
         heart = draw_heart([], times[-1], random, odd=0)
         bpm = np.interp(times, np.arange(len(heart.bpm)) / HZ, heart.bpm)
         return (heart.waveform()(times) + random.uniform(0, 0.5) * noise).astype(np.float32), bpm.astype(np.float32), ""
-    if kind < 0.65 and traces.cause:  # A net that draws something like a pulse where there is none.
+    if kind < 0.7 and traces.cause:  # A net that draws something like a pulse where there is none.
         radius, angle = random.uniform(0.9, 0.975), 2 * np.pi * random.uniform(0.9, 1.8) / RATE_HZ
         drawn = np.asarray(lfilter([1], [1, -2 * radius * np.cos(angle), radius**2], noise), np.float32)
         return drawn, traces.bpm, traces.cause

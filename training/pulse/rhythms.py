@@ -22,6 +22,7 @@ HZ = 50.0
 _NPZ_HZ = 125.0  # of BIDMC and the PhysioNet Challenge 2015
 _STRETCH_SECONDS, _RATE_SECONDS = 40, 8
 _STRETCHES_PER_RECORD = 3
+_STEADY_SHARE = 0.12
 _STEADY = 0.06  # the most by which the rates of one stretch may differ from their median
 
 
@@ -79,6 +80,8 @@ def draw_heart(recorded: Sequence[Heart], seconds: float, random: np.random.Gene
     times = np.arange(0, seconds + 1, 1 / HZ)
     if random.random() < odd:
         return _in_a_face(_odd_heart(times, random), 0.3, random)
+    if random.random() < _STEADY_SHARE:
+        return _steady_heart(times, random)
     return _in_a_face(_regular_heart(recorded, times, random), 1.2, random)
 
 
@@ -94,15 +97,30 @@ def _smooth_noise(samples: int, seconds: float, random: np.random.Generator) -> 
     return np.asarray(noise / noise.std())
 
 
+def _steady_heart(times: Doubles, random: np.random.Generator) -> Heart:
+    """Every beat like the last, as with a pacemaker or from a simulator."""
+    bpm = np.full(len(times), _mean_bpm(random))
+    return _from_harmonics(bpm, max(random.uniform(-0.15, 0.7), 0), random)
+
+
+def _mean_bpm(random: np.random.Generator) -> float:
+    """Most hearts rest, and all rates have to be learnt."""
+    return max(random.normal(76, 15), 42) if random.random() < 0.55 else float(30 * 7.8 ** random.random() ** 0.75)
+
+
 def _regular_heart(recorded: Sequence[Heart], times: Doubles, random: np.random.Generator) -> Heart:
-    # Most hearts rest, and all rates have to be learnt.
-    mean = np.clip(random.normal(76, 15), 42, None) if random.random() < 0.55 else 30 * 7.8 ** random.random() ** 0.75
-    bpm, kind = _wandering(float(mean), times, random), random.random()
+    mean = _mean_bpm(random)
+    bpm, kind = _wandering(mean, times, random), random.random()
+    if mean < 95 and random.random() < 0.22:  # Sinus arrhythmia: a healthy young heart swings widely with the breath.
+        breath = np.sin(2 * np.pi * (random.uniform(0.1, 0.33) * times + random.random()))
+        bpm *= np.exp(
+            random.uniform(0.03, 0.15) * breath + random.uniform(0.02, 0.08) * _smooth_noise(len(bpm), 0.4, random)
+        )
     if recorded and kind < 0.6:
         nearness = [abs(np.log(heart.bpm[0] / mean)) + random.exponential(1.5) for heart in recorded]
         return _replayed(recorded[int(np.argmin(nearness))], bpm, random)
     if kind < 0.8:
-        return _from_harmonics(bpm, random.uniform(0, 0.7), random)
+        return _from_harmonics(bpm, random.uniform(0, 0.8), random)
     return Heart(_from_beats(_beat_times(times, bpm), np.ones(1), times, random), bpm)
 
 
@@ -120,7 +138,7 @@ def _odd_heart(times: Doubles, random: np.random.Generator) -> Heart:
         intervals = np.resize(pattern, count) * random.normal(1, random.uniform(0, 0.03), count)
         bpm_mean = random.uniform(60, 140)
     else:  # Fibrillation.
-        intervals, bpm_mean = 1 + random.uniform(0.27, 0.5) * random.uniform(-1, 1, count), random.uniform(65, 185)
+        intervals, bpm_mean = 1 + random.uniform(0.31, 0.5) * random.uniform(-1, 1, count), random.uniform(75, 185)
     # A beat after a short interval has had less time to fill.
     heights = intervals ** random.uniform(0, 1.5)
     if random.random() < 0.3:
