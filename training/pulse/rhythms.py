@@ -126,13 +126,13 @@ def _regular_heart(recorded: Sequence[Heart], times: Doubles, random: np.random.
 
 def _odd_heart(times: Doubles, random: np.random.Generator) -> Heart:
     kind = random.random()
-    if kind < 0.35:  # A slow heart's second harmonic can outweigh the first.
+    if kind < 0.2:  # A slow heart's second harmonic can outweigh the first.
         return _from_harmonics(_wandering(random.uniform(30, 60), times, random), random.uniform(0.7, 1.6), random)
-    if kind < 0.62:  # Alternans: every other beat is weak.
+    if kind < 0.5:  # Alternans: every other beat is weak.
         bpm = _wandering(random.uniform(95, 210), times, random)
         return Heart(_from_beats(_beat_times(times, bpm), np.array([1, random.uniform(0.3, 0.8)]), times, random), bpm)
     count = round(5 * times[-1]) + 20
-    if kind < 0.82:  # Bigeminy, and now and then trigeminy: an early beat and a pause.
+    if kind < 0.76:  # Bigeminy, and now and then trigeminy: an early beat and a pause.
         early = random.uniform(0.6, 0.85)
         pattern = [early, 2 - early] if random.random() < 0.8 else [1, early, 2 - early]
         intervals = np.resize(pattern, count) * random.normal(1, random.uniform(0, 0.03), count)

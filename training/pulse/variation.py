@@ -42,7 +42,7 @@ class Variations:
             traces = traces._replace(window=disturbances.with_colour(traces.window, traces.volume, random))
         pulsed: dict[str, float] = {Status.LOW_QUALITY: 0.62 if blind else 0.72, Status.MOTION: 0.2}
         if chance() < pulsed.get(traces.cause, 0):
-            traces = _with_pulse(traces, draw_heart(self._hearts, seconds, random, odd=0.28), random)
+            traces = _with_pulse(traces, draw_heart(self._hearts, seconds, random, odd=0.22), random)
         window, cause = traces.window, traces.cause
         if self._pulseless and chance() < 0.3:
             other = self._pulseless[random.integers(len(self._pulseless))]
