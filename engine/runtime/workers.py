@@ -128,7 +128,8 @@ def job_for(plan: HostPlan, graph: Graph, patterns: Mapping[str, Node]) -> bytes
                 f"another process cannot import {cls.__name__}; define it at the top of a module, or drop 'process'"
             )
         nodes[name] = (f"{location}:{cls.__name__}", adapter(cls).dump_python(patterns[name]))
-    outputs = [graph.steps[edge.producer].ports.output for edge in plan.edges if edge.consumer in plan.nodes]
+    # A skip may carry a payload from any node further up.
+    outputs = [step.ports.output for step in graph.upstream_of(plan.nodes).steps.values()]
     imports = [location_of(output.payload) for output in outputs if output]
     job = (sys.path, [each for each in imports if each], nodes, codec.pack(plan))
     return bytes(msgpack.packb(job, default=_plain, unicode_errors="surrogateescape"))
