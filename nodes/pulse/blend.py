@@ -16,11 +16,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rppg_engine.nodes.pulse import changes
+from rppg_engine.nodes.pulse import band, changes
 from rppg_engine.nodes.pulse.changes import BLOOD_ON_AXES, DARKNESS, LIGHTS, REDNESS, UNIT, WARMTH
 from rppg_engine.nodes.pulse.layers import Sizes, Weights, dense, hidden, rectified, side_by_side, sigmoid
 from rppg_engine.nodes.signal.arrays import Array, constant, mean, namespace, transform, transpose
-from rppg_engine.nodes.signal.filters import cosine_basis, hann_segments, segment_means
+from rppg_engine.nodes.signal.filters import cosine_basis
 
 if TYPE_CHECKING:  # The GPU check runs this where the engine's other libraries are not installed.
     from rppg_engine.nodes.signal.payloads import Window
@@ -44,9 +44,6 @@ SIZES: Sizes = {
     "blend.views.deep": (24, 24),
     "blend.views.out": (24, 3),
 }
-BAND_HZ = (0.35, 0.6, 4.2, 4.9)
-"""The gain rises from the first to the second, and falls from the third to the fourth."""
-_WORKING_HZ = 10.0
 _HOP_SECONDS = 1.7  # between the moments at which the mix is chosen
 _LOCAL_SECONDS = 1.5  # over which the regression's coefficients may change
 _QUIET = 1e-3  # a power, in thousandths squared, below that of any pulse
@@ -67,13 +64,13 @@ class Blend(NamedTuple):
 def blend(window: "Window", weights: Weights) -> Blend:
     """`window` may have leading axes."""
     samples, (traces, shares, views) = window.weight.shape[-1], narrow_blend(window, weights)
-    widening = constant(traces, _widening, samples, window.rate_hz)
-    shares = transform(shares, constant(traces, _stretching, shares.shape[-1], samples))
+    widening = constant(traces, band.widening, samples, window.rate_hz)
+    shares = transform(shares, constant(traces, band.stretching, shares.shape[-1], samples))
     return Blend(transform(traces, widening), shares, transform(views, widening))
 
 
 def narrow_blend(window: "Window", weights: Weights) -> Blend:
-    """The same as `narrowed` gives traces."""
+    """The same as `band.narrowed` gives traces."""
     xp = namespace(window.rgb)
     steps, (light, _) = changes.colour_steps(window.rgb), changes.light_steps(window)
     # A patch with little skin, or with wild changes, says little about what the face as a whole does.
@@ -81,15 +78,15 @@ def narrow_blend(window: "Window", weights: Weights) -> Blend:
     trust = mean(window.weight) / (xp.sum(mean(squares), axis=-2) + 0.3) + _TINY
     trust = (trust / xp.sum(trust, axis=-2, keepdims=True))[..., None]
     keep = _kept_steps(_over_patches(trust, steps), _over_patches(trust, squares), window, weights)
-    colours = narrowed(steps * keep[..., None, :, :], window.rate_hz)
+    colours = band.narrowed(steps * keep[..., None, :, :], window.rate_hz)
     others = [changes.differences(window.motion) * (keep[..., :1, :] / UNIT), _rows(light * keep[..., None, :, :])]
     common = _over_patches(trust, colours)
-    references = xp.concat([common, narrowed(xp.concat(others, axis=-2), window.rate_hz)], axis=-2)
+    references = xp.concat([common, band.narrowed(xp.concat(others, axis=-2), window.rate_hz)], axis=-2)
 
     # From here on, arrays have an axis for the two views before that of the patches.
-    moments = max(round(colours.shape[-1] / _WORKING_HZ / _HOP_SECONDS), 1) + 1
-    spread = constant(steps, _spreading, moments, colours.shape[-1])
-    visible = transform(window.weight, constant(steps, _means, window.weight.shape[-1], moments))
+    moments = max(round(colours.shape[-1] / band.WORKING_HZ / _HOP_SECONDS), 1) + 1
+    spread = constant(steps, band.spreading, moments, colours.shape[-1])
+    visible = transform(window.weight, constant(steps, band.moment_means, window.weight.shape[-1], moments))
     leaks, shares, gains, face = _judge_patches(colours, common, trust, visible, weights)
     leaks, shares = transform(leaks, spread), transform(shares, spread)
     darkness, redness, warmth = (colours[..., axis, :] for axis in (DARKNESS, REDNESS, WARMTH))
@@ -106,11 +103,6 @@ def narrow_blend(window: "Window", weights: Weights) -> Blend:
     shares = mix[..., None, :] * shares
     share = xp.sum(shares, axis=-3)
     return Blend(xp.sum(shares * (pulses + (clean - raw)), axis=-3) * (gain / share), share, views * gain)
-
-
-def narrowed(steps: Array, rate_hz: float) -> Array:
-    """The traces with these differences (..., samples - 1): in the band, at 10 Hz, and tilted against red noise."""
-    return transform(steps, constant(steps, _narrowing, steps.shape[-1] + 1, rate_hz))
 
 
 def _kept_steps(common: Array, energy: Array, window: "Window", weights: Weights) -> Array:
@@ -138,7 +130,7 @@ def _judge_patches(
     """
     xp = namespace(colours)
     common = common[..., None, :, :]
-    means = constant(colours, _means, colours.shape[-1], visible.shape[-1])
+    means = constant(colours, band.moment_means, colours.shape[-1], visible.shape[-1])
     power, common_power = (transform(each * each, means) + _QUIET for each in (colours, common))
     # Each axis with the next: darkness with redness, redness with warmth, warmth with darkness.
     cross, common_cross = (transform(each * xp.roll(each, -1, axis=-2), means) for each in (colours, common))
@@ -184,7 +176,7 @@ def _judge_views(views: Array, raw: Array, face: Array, moments: int, weights: W
     """
     xp = namespace(views)
     samples = views.shape[-1]
-    means = constant(views, _means, samples, moments)
+    means = constant(views, band.moment_means, samples, moments)
     power = transform(views * views, means) + _QUIET
     alike = transform(views[..., :1, :] * views[..., 1:, :], means) / xp.sqrt(power[..., :1, :] * power[..., 1:, :])
     # A pulse keeps its power in a few cosines, and noise spreads it.
@@ -250,28 +242,13 @@ def _rows(traces: Array) -> Array:
     return namespace(traces).reshape(traces, (*traces.shape[:-3], -1, traces.shape[-1]))
 
 
-def _stretching(samples: int, wanted: int) -> NDArray[np.float64]:
-    """(samples, wanted): linear interpolation."""
-    apart = np.subtract.outer(np.arange(samples), np.linspace(0, samples - 1, wanted))
-    return np.asarray(np.maximum(1 - np.abs(apart), 0))
-
-
 def _lobes(cosines: int) -> NDArray[np.float64]:
     """Sums each cosine's power with that of its neighbours, as a line's falls on about three."""
     return np.asarray(np.exp(-(np.subtract.outer(np.arange(cosines), np.arange(cosines)) ** 2) / 4).round(3))
 
 
-def _spreading(segments: int, samples: int) -> NDArray[np.float64]:
-    """(segments, samples): interpolates smoothly between even moments."""
-    return hann_segments(samples, (samples - 1) / (segments - 1))[:, :segments].T
-
-
-def _means(samples: int, segments: int) -> NDArray[np.float64]:
-    return segment_means(samples, (samples - 1) / (segments - 1))[:, :segments]
-
-
 def _locality(samples: int) -> NDArray[np.float64]:
-    apart = np.subtract.outer(np.arange(samples), np.arange(samples)) / (_LOCAL_SECONDS * _WORKING_HZ)
+    apart = np.subtract.outer(np.arange(samples), np.arange(samples)) / (_LOCAL_SECONDS * band.WORKING_HZ)
     return np.asarray((1 + np.exp(-(apart**2) / 2)) / (2 * samples))
 
 
@@ -281,22 +258,3 @@ def _places(patches: int) -> NDArray[np.float64]:
     down, across = (np.indices((side, side)).reshape(2, -1) + 0.5) / side * 2 - 1
     place = np.column_stack([np.abs(across), down]) if side * side == patches else np.zeros((patches, 2))
     return np.column_stack([place, np.full(patches, math.log(min(patches, 64) / 64) / 3)])
-
-
-def _cosines(samples: int, rate_hz: float) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
-    """The map (samples, kept) to the cosines that the working rate can hold, their frequencies, and their tilt."""
-    kept = min(round(samples * _WORKING_HZ / rate_hz), samples)
-    hz = np.arange(kept) * rate_hz / (2 * samples)
-    return cosine_basis(samples)[:, :kept] * math.sqrt(kept / samples), hz, np.sqrt(np.maximum(hz, 0.1) / 1.2)
-
-
-def _narrowing(samples: int, rate_hz: float) -> NDArray[np.float64]:
-    cosines, hz, tilt = _cosines(samples, rate_hz)
-    gain = np.sin(np.pi / 2 * np.interp(hz, BAND_HZ, (0, 1, 1, 0))) ** 2 * tilt
-    return np.asarray(np.triu(np.ones((samples - 1, samples)), k=1) @ (cosines * gain) @ cosine_basis(len(hz)).T)
-
-
-def _widening(samples: int, rate_hz: float) -> NDArray[np.float64]:
-    cosines, hz, tilt = _cosines(samples, rate_hz)
-    gain = (hz > BAND_HZ[0]) / tilt * UNIT * samples / len(hz)
-    return np.asarray(cosine_basis(len(hz)) @ (cosines * gain).T)

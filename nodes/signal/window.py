@@ -9,6 +9,7 @@ from pydantic import Field
 
 from rppg_engine.engine import Periodic, Skip, Tick
 from rppg_engine.nodes.face.payloads import Face
+from rppg_engine.nodes.records.statuses import Status
 from rppg_engine.nodes.signal.payloads import Place, Sample, Window
 from rppg_engine.nodes.video.frame import BIDIRECTIONAL, INTRA
 
@@ -67,19 +68,19 @@ class SlidingWindow(Periodic):
         start = time - self.seconds
         self._pack_and_trim(start)
         if not self._times or time - self._times[-1] > _EDGE_SECONDS:
-            return self._skip or Skip("gap", self._place)
+            return self._skip or Skip(Status.GAP, self._place)
         if self._first_time is None or self._first_time > start + _EDGE_SECONDS:
-            return Skip("warming_up", self._place)
+            return Skip(Status.WARMING_UP, self._place)
         times = np.array(self._times)
         grid = start + np.arange(round(self.seconds * self.rate_hz)) / self.rate_hz
         if times.size < 2 or np.diff(np.clip(times, start, time)).max() > self.max_gap:
-            return Skip("gap", self._place)
+            return Skip(Status.GAP, self._place)
 
         intervals = np.diff(times[times >= start - 1e-6])
         usual = intervals[intervals <= _LOSS_SECONDS]
         waits = np.diff(np.clip(times, start, time))
         if waits[waits > _LOSS_SECONDS].sum() > (1 - _LEAST_SEEN) * self.seconds:
-            return Skip("gap", self._place)
+            return Skip(Status.GAP, self._place)
 
         capture_hz = float(usual.size / usual.sum()) if usual.any() else 0.0
         # Frames that come faster than the grid are averaged: picking among them would keep all of their noise.

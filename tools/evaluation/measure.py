@@ -10,6 +10,7 @@ from rppg_engine.engine.graph.wiring import Graph
 from rppg_engine.engine.message import End
 from rppg_engine.nodes.pulse.extractor import Extractor
 from rppg_engine.nodes.pulse.payloads import HeartRate, Pulse
+from rppg_engine.nodes.records.statuses import Status
 from rppg_engine.nodes.signal.payloads import Window
 from rppg_engine.nodes.signal.window import SlidingWindow
 from rppg_engine.nodes.simulation.clip import write_video
@@ -103,7 +104,7 @@ def _chosen(body: HeartRate | Skip | Keyed[HeartRate | Skip]) -> HeartRate | Ski
     """Of several faces, the oldest track that has a rate, or else the oldest."""
     if not isinstance(body, Keyed):
         return body
-    faces = [body[key] for key in sorted(body)] or [Skip("no_face")]
+    faces = [body[key] for key in sorted(body)] or [Skip(Status.NO_FACE)]
     return next((face for face in faces if isinstance(face, HeartRate) and face.bpm is not None), faces[0])
 
 

@@ -15,7 +15,8 @@ from scipy.signal import hilbert
 from rppg_engine.engine import RunError
 from rppg_engine.engine.display import progress
 from rppg_engine.nodes.pulse import model, pooling
-from rppg_engine.nodes.pulse.blend import narrow_blend, narrowed
+from rppg_engine.nodes.pulse.band import narrowed
+from rppg_engine.nodes.pulse.blend import narrow_blend
 from rppg_engine.nodes.pulse.changes import differences
 from rppg_engine.nodes.pulse.evidence import pooled_evidence, window_evidence
 from rppg_engine.nodes.pulse.layers import Weights
