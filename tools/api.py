@@ -93,7 +93,13 @@ def measure(
     inputs: Inputs, *, graph: Graph | Location = "bp_live", seconds: float | None = None, waveform: bool = False
 ) -> list[dict[str, Any]]:
     """One result for each source and face, as `rppg-engine measure` gives them. The best measured face comes first."""
-    running = MeasuringRun(measuring(_graph(graph), seconds, waveform), _inputs(inputs))
+    from rppg_engine.tools.running.jobs import expand_inputs
+
+    # An empty list is a search that found nothing, and must not give the simulated camera's vitals.
+    if not (sources := _inputs(inputs)) and inputs is not None:
+        raise UsageError("there is no source to measure")
+    sources = sources if isinstance(sources, Mapping) else expand_inputs(sources)
+    running = MeasuringRun(measuring(_graph(graph), seconds, waveform), sources)
     running.run.execute()
     return running.results()
 

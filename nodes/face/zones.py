@@ -1,5 +1,6 @@
 """Named areas of a camera's picture, in which faces are read or ignored."""
 
+import logging
 from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
@@ -58,6 +59,9 @@ class Zones:
 
     def __init__(self, zones: Sequence[Zone], source: str, size: tuple[int, int]) -> None:
         own = [zone for zone in zones if zone.source in (None, source)]
+        if zones and not own:
+            named = ", ".join(sorted({repr(zone.source) for zone in zones}))
+            logging.getLogger(__name__).warning("%r has no zones, so all of it is read; they are for %s", source, named)
         self.read = [zone for zone in own if not zone.ignore]
         self.ignored = [zone for zone in own if zone.ignore]
         self._size = size

@@ -106,7 +106,9 @@ class Relighter:
             # A turning head fills any room with its own changes of colour, and that would show as a tint.
             room += share * np.float32(1 / boost - _ROOM_ELSEWHERE)
             pulse = self._options.strength * boost * person.target(time)
-            strengths = share * held.drawings[person].strengths(picture) if person in held.drawings else share
+            strengths = skin.bare(share, picture) if self._options.masked else share
+            if person in held.drawings:
+                strengths = strengths * held.drawings[person].strengths(picture)
             target += optical.tinting(picture, strengths, optical.BLOOD * np.float32(pulse))
             written.append(Written(person.number, pulse, survey.shares(held.frame, share)))
         fast = self._colours.fast_part(time) + np.divide(surplus, level, dtype=np.float32)

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from rppg_engine.nodes.face.smoothing import ramp
 from rppg_engine.nodes.relight.meter import DARK_LEVEL
 from rppg_engine.nodes.video.sampling import Floats
 
@@ -23,6 +24,7 @@ _BODY = np.array([[-1.3, 0], [1.3, 0], [1.5, 0.9], [3.5, 1.5], [3.5, 9], [-3.5, 
 
 # How far past the face's own spread of `tones` other skin may lie: ears are redder, and a neck is in shadow.
 _BELOW, _ABOVE = np.array([[0.05, 0.14, 1.1], [0.14, 0.13, 0.6]], np.float32)
+_BARE_BRIGHTNESS = (0.7, 0.95)  # against the surrounding skin: none of the target, and all of it
 _PALEST = 0.5
 _FLUSHED = np.array([0.4, 0.06, 0], np.float32)
 _SMALL, _WIDE = (cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)) for side in (3, 5))
@@ -86,6 +88,16 @@ def touching(regions: Mask, seeds: Mask) -> Mask:
 def feathered(mask: Mask) -> Floats:
     """1 on the mask, falling to 0 within three pixels outside it, so that an edit has no seam."""
     return cast("Floats", cv2.GaussianBlur(cv2.dilate(mask, _SMALL).astype(np.float32) / 255, (3, 3), 0))
+
+
+def bare(share: Floats, picture: Floats) -> Floats:
+    """`share` less what is much darker than the skin around it: eyes, brows and the edge of the hair.
+
+    A real pulse hardly shows there, and one that does looks like a lamp.
+    """
+    green, reach = np.maximum(picture[..., 1], 0) + DARK_LEVEL, (2 * round(np.sqrt(share.sum()) / 8) + 3,) * 2
+    around = cv2.blur(green * share, reach) / (cv2.blur(share, reach) + 1e-6)
+    return share * ramp(green / (around + 1e-6), *_BARE_BRIGHTNESS)
 
 
 def polygons(like: Floats, *outlines: NDArray[np.floating]) -> Mask:

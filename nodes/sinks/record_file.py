@@ -58,6 +58,11 @@ class RecordFile:
             self._widen([name for name in fields.columns(row) if name not in self._columns])
         return self._append(formats.csv_line(map(row.get, self._columns)))
 
+    def end(self) -> None:
+        """The run is complete. If it had no row to write, an earlier run's must not pass for its result."""
+        if self._descriptor is None and not self._output.is_stream:
+            self._output.set_aside()
+
     def rotate(self, keep: int | None) -> None:
         """Set the log aside under the time of day, and delete all but the newest `keep` of those."""
         self._output.set_aside(mark="")

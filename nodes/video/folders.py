@@ -43,7 +43,7 @@ class FrameFolder:
             raise RunError(f"cannot read {folder}: {error.strerror}") from None
         paths = [path for path in entries if path.suffix.lower() in PICTURE_SUFFIXES]
         if not paths:
-            hint = f"for the videos in it, give a quoted pattern, as in -i '{folder}/**/*.mp4'"
+            hint = f"for the videos in it, give a quoted pattern, such as '{folder}/**/*.mp4'"
             raise RunError(f"{folder} holds no pictures ({', '.join(PICTURE_SUFFIXES)}); {hint}")
         paths.sort(key=lambda path: (natural_key(path.name), path.name))
         stamped = sorted((stamp, path) for path in paths if (stamp := nanoseconds_in(path.stem)) is not None)

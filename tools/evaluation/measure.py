@@ -79,6 +79,8 @@ class Comparison:
             readings.append(_scored(replace(truths[tick.time], method=self.methods[name]), _chosen(body)))
         if not readings:
             raise RunError(f"shorter than one window of {self.window_seconds:g} s")
+        if unmatched := sorted({*(clip.reference.window_bpm or ())} - {round(time, 3) for time in truths}):
+            raise RunError(f"no window ends at t = {', '.join(f'{time:g}' for time in unmatched[:5])}")
         # Branches finish in any order.
         return sorted(readings, key=lambda reading: (reading.method, reading.t))
 

@@ -71,6 +71,8 @@ class ResultWriter(RecordWriter):
     def finish(self, complete: bool) -> None:
         for measurement in self._measurements.values():
             self._settle(measurement)
+        if complete and self._pulse_file:
+            self._pulse_file.end()
 
     def _begin(self, tick: Tick) -> Measurement:
         limits = Limits(self.rate_quality, self.noise_ms, self.breathing_quality, self.track, self.pulse_model)

@@ -117,7 +117,8 @@ def _manifest(path: Path) -> list[Clip]:
         if known is not clip:
             earlier, added = known.reference.window_bpm, clip.reference.window_bpm
             if not earlier or not added or earlier.keys() & added:
-                raise row.error(f"{clip.name} is listed twice")
+                advice = "; each of its rows needs a `t` of its own" if earlier or added else ""
+                raise row.error(f"{clip.name} is listed twice{advice}")
             earlier.update(added)
     return list(clips.values())
 
@@ -126,6 +127,8 @@ def _manifest_row(row: Row) -> Clip:
     video = row.file("video")
     reference = next((row.file(column) for column in _REFERENCE_COLUMNS if row.get(column)), None)
     bpm = next((rate for column in _RATE_COLUMNS if (rate := row.optional_number(column)) is not None), None)
+    if row.get("t") and (reference or bpm is None):
+        raise row.error("`t` goes with the rate of that window in `hr_bpm`, and with no `reference`")
     if reference or bpm is None:
         try:
             clip = _video(video, reference)

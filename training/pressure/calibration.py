@@ -38,7 +38,8 @@ def make_profile(
     readings = {each.video or number: each for number, each in enumerate(earlier.readings if earlier else ())}
     for number, (recording, digest) in enumerate(zip(recordings, digests, strict=True)):
         if digest in digests[:number] or (digest in readings and readings[digest].cuff != recording.reference):
-            raise UsageError(f"{recording.origin}: the same video as an earlier one; each reading needs its own")
+            advice = "each reading needs its own. To correct a reading, delete the profile and give them all again"
+            raise UsageError(f"{recording.origin}: the same video as an earlier one; {advice}")
     if len({*readings, *digests}) > MOST_READINGS:
         raise UsageError(f"a profile holds at most {MOST_READINGS} readings; start another")
 

@@ -159,3 +159,17 @@ def test_a_camera_is_measured_for_30_good_seconds_and_not_waited_for_for_ever():
         assert [(each["face"], each["status"], each["hrv_status"]) for each in empty.results()] == [
             (None, status, status)
         ]
+
+
+def test_a_run_without_a_pulse_does_not_leave_an_earlier_one_under_the_name(tmp_path):
+    (table := tmp_path / "pulse.csv").write_text("source,t,pulse\nother.mp4,0,1\n")
+    assert rppg_engine("measure", clip(72), "--end", 2, "--pulse", table).returncode == 0
+    assert table.read_text() == ""
+    assert ["other.mp4" in path.read_text() for path in tmp_path.glob("pulse.earlier.*")] == [True]
+
+
+def test_python_takes_patterns_and_never_the_simulated_camera_for_an_empty_search(tmp_path):
+    shutil.copy(clip(72), tmp_path / "a.mp4")
+    assert [each["source"] for each in api.measure(tmp_path / "*.mp4")] == [str(tmp_path / "a.mp4")]
+    with pytest.raises(UsageError, match="no source"):
+        api.measure([])
