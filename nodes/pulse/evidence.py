@@ -40,7 +40,7 @@ SIZES = _sizes("window") | _sizes("pool")
 
 def window_evidence(by_rate: Array, overall: Array, weights: Weights) -> Array:
     """Log chances (windows, OUTCOMES) from each window alone. The features are as `describe` gives them."""
-    return log_chances(_logits("window", by_rate, overall, weights))
+    return log_chances(_logits("window", by_rate[..., :BY_RATE], overall, weights))
 
 
 def pooled_evidence(own: Array, by_rate: Array, overall: Array, weights: Weights) -> Array:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rppg_engine.nodes.face.regions import averaging_matrix, even_bands
 from rppg_engine.nodes.pulse import changes
 from rppg_engine.nodes.pulse.changes import DARKNESS, REDNESS, UNIT
-from rppg_engine.nodes.pulse.spectrum import RATES, fourier_basis
+from rppg_engine.nodes.pulse.spectrum import BPM_RANGE, RATE_STEP, RATES, fourier_basis
 from rppg_engine.nodes.signal.arrays import constant, mean, transform
 from rppg_engine.nodes.signal.payloads import Window
 
@@ -24,14 +24,15 @@ BY_RATE, OVERALL = 67, 16
 _GROUPS_ACROSS = 4
 _SURROUNDINGS_BPM = 25.0
 _JUMP = 5.0  # a step is cut to this many times the mean step
+_CLEAR_LINE = math.log(12)  # over its surroundings
 _FAINT = np.float32(1e-5)  # a power, in thousandths squared, below any camera's noise
 
 
 def describe(
     traces: Floats, shares: Floats, views: Floats | None, window: Window, fused_already: bool
 ) -> tuple[Floats, Floats]:
-    """Features (windows, rates, BY_RATE) and (windows, OVERALL), from the fields of a `Pulse`, stacked, and
-    the windows stacked. The pulse's unit does not matter.
+    """Features (windows, rates, BY_RATE + 1) and (windows, OVERALL), from the fields of a `Pulse`, stacked, and
+    the windows stacked. The pulse's unit does not matter. The last feature, `_left_over`, is not for the net.
     """
     rate_hz, samples = window.rate_hz, traces.shape[-1]
     parts = traces * shares
@@ -65,6 +66,7 @@ def describe(
         np.log(power[:, 10:].max(axis=1, keepdims=True) + 0.1) / 3,
         np.tanh(np.sqrt(coding_power) * 15),
         np.broadcast_to(np.log(RATES / 80, dtype=np.float32) * 2, pulse.shape),
+        _left_over(power[:, REDNESS], contrast)[:, None],
     ]
     seen = (window.weight.sum(axis=1) > 0).mean(axis=-1)
     pace = np.log(np.clip(window.capture_hz, 3, 30) / 30)
@@ -144,6 +146,22 @@ def _of_light(lines: Lines, power: Floats, noise: Floats) -> list[Floats]:
     skin = [DARKNESS] * changes.LIGHTS + [REDNESS] * 2
     share = (lines[:, 3:10] * np.conj(lines[:, skin])).real / (power[:, skin] + noise[:, skin])
     return [np.clip(share, -1, 2) * 2, np.clip(np.log(noise[:, 3:10] / power[:, skin]), -6, 3) / 3]
+
+
+def _left_over(redness: Floats, contrast: Floats) -> Floats:
+    """(windows, rates): 1 where a line may be only the second harmonic of a pulse that keeps step with a lamp or a nod.
+
+    Its first harmonic is removed along with the disturbance, but still shows in the skin's own redness.
+    """
+    half = np.rint((np.maximum(RATES / 2, RATES[0]) - RATES[0]) / RATE_STEP).astype(np.intp)
+    disturbed = (contrast[:, 3:].max(axis=1) > _CLEAR_LINE) & (contrast[:, REDNESS] > _CLEAR_LINE - 0.5)
+    centres = disturbed[:, half] & (redness[:, half] > redness) & (RATES >= 2 * BPM_RANGE[0])
+    near: Floats = transform(centres.astype(np.float32), constant(redness, _within_a_line))
+    return np.minimum(near, 1) * (redness[:, half] > redness)
+
+
+def _within_a_line() -> NDArray[np.float64]:
+    return np.asarray(np.abs(np.subtract.outer(RATES, RATES)) <= 6, np.float64)
 
 
 def _lines(traces: Floats, rate_hz: float) -> Lines:

@@ -27,6 +27,7 @@ _APART = np.abs(np.subtract.outer(RATES, RATES))
 _NEAR = np.exp(-((_APART / 3.5) ** 2) / 2).astype(np.float32)
 _WEAKEST_LINE = np.log(12)  # under the highest: a first harmonic can be a fifth of the second in power
 _NO_LINE = np.log(1.2)  # over the mean: only a constant waveform is so flat
+_RULED_OUT = 20.0  # taken from the log power of a line that must not be chosen
 _BATCH = 64
 
 
@@ -48,6 +49,7 @@ def own_evidence(by_rate: Floats, overall: Floats, capture_hz: ArrayLike, weight
     evidence = np.zeros((len(by_rate), 3, OUTCOMES), np.float32)
     evidence[:, _CHANCE] = window_evidence(by_rate, overall, weights)
     evidence[:, _CONTRAST:, :_BINS] = by_rate[..., :2].swapaxes(1, 2)
+    evidence[:, _POWER, :_BINS] -= _RULED_OUT * by_rate[..., -1]
     evidence[:, _POWER, _FRAME_RATE] = capture_hz
     return evidence
 

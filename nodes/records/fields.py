@@ -163,4 +163,8 @@ def _plain(value: Any, digits: int | None) -> Any:
         return str(value)  # A `Status` is a subclass.
     if value is None or digits is None:
         return value
-    return [_plain(each, digits) for each in value] if isinstance(value, list | tuple) else round(float(value), digits) + 0.0
+    return (
+        [_plain(each, digits) for each in value]
+        if isinstance(value, list | tuple)
+        else round(float(value), digits) + 0.0
+    )

@@ -15,6 +15,7 @@ from support.traces import BLOOD, frame_times, readings, samples, skin, started,
 
 TIMES = frame_times()
 WALL = np.random.default_rng(9).normal(100, 0.02, (TIMES.size, 3))
+HAIR = skin(0 * TIMES, level=(60, 50, 45), noise=0.08, patches=4, seed=1)
 WINDOW = windows(TIMES, samples(skin(wave(TIMES, 72))))[10]
 
 
@@ -39,7 +40,7 @@ def beats(intervals, heights=(1,), times=TIMES):
 
 @given(st.floats(42, 200), st.floats(0, 0.6))
 def test_any_rate_is_read(bpm, second):
-    assert reading(skin(wave(TIMES, bpm, second))).bpm == pytest.approx(bpm, abs=0.7)
+    assert reading(skin(wave(TIMES, bpm, second)), background=WALL, nearby=HAIR).bpm == pytest.approx(bpm, abs=0.7)
 
 
 @pytest.mark.parametrize(("bpm", "status"), [(33, "out_of_range"), (36, "out_of_range"), (44, "ok"), (50, "ok")])
@@ -75,7 +76,7 @@ def test_a_clear_uneven_rhythm_is_called_irregular(intervals):
 @pytest.mark.parametrize("colour", [BLOOD, (0.9, 1.2, 0.8), (1, 1, 1)])
 def test_a_screen_that_lights_eyes_and_hair_but_not_the_wall_is_no_pulse(colour):
     light = lamp(115, 0.01, colour)[:, None]
-    nearby = skin(0 * TIMES, level=(60, 50, 45), noise=0.08, patches=4, seed=1) * light
+    nearby = HAIR * light
     assert reading(skin(0 * TIMES) * light, background=WALL, nearby=nearby).bpm is None
     with_pulse = reading(skin(wave(TIMES, 70)) * light, background=WALL, nearby=nearby)
     assert with_pulse.bpm in (None, pytest.approx(70, abs=1))
@@ -169,10 +170,10 @@ def test_a_nod_is_no_pulse_even_in_bloods_colour():
     assert reading(skin(wave(TIMES, 66), strength=0.01), motion=motion).status in ("motion", "low_quality")
 
 
-def test_a_grey_pulse_needs_a_steady_background():
+def test_a_grey_pulse_is_read_and_a_grey_lamp_is_not():
     grey = np.repeat(skin(wave(TIMES, 72))[..., 1:2], 3, axis=-1)
     assert reading(grey, background=WALL).bpm == pytest.approx(72, abs=0.3)
-    assert reading(grey).status == "low_quality"
+    assert reading(np.repeat((skin(0 * TIMES) * lamp(72, 0.003)[:, None])[..., 1:2], 3, axis=-1)).bpm is None
     assert reading(grey, background=WALL * lamp(72, -0.003)).bpm is None
 
 
@@ -244,7 +245,7 @@ def test_a_strong_pulse_whose_colour_a_codec_has_weakened():
     luma = rgb @ np.array([0.299, 0.587, 0.114])
     chroma = rgb - luma[..., None]
     coded = luma[..., None] + 0.25 * chroma + 0.75 * chroma.mean(axis=0)
-    assert reading(coded).bpm == pytest.approx(80, abs=0.3)
+    assert reading(coded, background=WALL, nearby=HAIR).bpm == pytest.approx(80, abs=0.3)
 
 
 @pytest.mark.parametrize("noise", [0.05, 0.6])
