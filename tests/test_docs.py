@@ -65,7 +65,7 @@ def test_the_first_command_installs_without_torch_and_reads_the_simulated_camera
 
 def test_the_readmes_commands_on_a_file(tmp_path):
     shutil.copy(clip(66), tmp_path / "face.mp4")
-    for command in (each for each in readme_commands()[1] if "rtsp://" not in each):
+    for command in (each for each in readme_commands()[1] if "--serve" not in each):
         shell(command, tmp_path)
     assert (tmp_path / "vitals.csv").read_text().count('"ok"') >= 3
     assert run_records("heart_rate", "-i", tmp_path / "private.mp4")[-1]["hr_bpm"] == pytest.approx(120, abs=1)

@@ -155,7 +155,7 @@ def _left_over(redness: Floats, contrast: Floats) -> Floats:
     """
     half = np.rint((np.maximum(RATES / 2, RATES[0]) - RATES[0]) / RATE_STEP).astype(np.intp)
     disturbed = (contrast[:, 3:].max(axis=1) > _CLEAR_LINE) & (contrast[:, REDNESS] > _CLEAR_LINE - 0.5)
-    centres = disturbed[:, half] & (redness[:, half] > redness) & (RATES >= 2 * BPM_RANGE[0])
+    centres = disturbed[:, half] & (redness[:, half] > redness) & (2 * BPM_RANGE[0] <= RATES)
     near: Floats = transform(centres.astype(np.float32), constant(redness, _within_a_line))
     return np.minimum(near, 1) * (redness[:, half] > redness)
 

@@ -27,6 +27,8 @@ def stack(arrays: Sequence[Array], xp: Any = np) -> Array:
 def stack_windows(windows: Sequence[Window], xp: Any = np) -> Window:
     """With all `TRACES` in single precision. `capture_hz` becomes an array on the host."""
     known = (name for name in TRACES if getattr(windows[0], name) is not None)
-    stacks = {name: xp.asarray(stack([getattr(each, name) for each in windows], xp), xp.float32) for name in known}
+    stacks = {
+        name: xp.asarray(stack([getattr(each, name) for each in windows], xp), dtype=xp.float32) for name in known
+    }
     stacks["capture_hz"] = np.array([each.capture_hz for each in windows])
     return replace(windows[0], **stacks)

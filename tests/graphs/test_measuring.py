@@ -66,14 +66,16 @@ def test_a_compressed_photo_gives_no_rate():
 
 
 def test_no_face_then_a_face_that_leaves_then_another_with_an_empty_window():
-    wall = {"subjects": (), "fps": 15, "seconds": 2}
-    records = run(frames(**wall), frames(60, 2, fps=15, seconds=12), frames(None, 14, **wall), frames(95, 16, fps=15))
+    def wall(start, seconds):
+        return frames(None, start, subjects=(), fps=15, seconds=seconds)
+
+    records = run(wall(0, 2), frames(60, 2, fps=15, seconds=12), wall(14, 7), frames(95, 21, fps=15))
     by_second = {record["t"]: record for record in records}
-    assert [(by_second[t]["status"], by_second[t]["face"]) for t in (1, 15)] == [("no_face", None), ("face_lost", 0)]
+    assert [(by_second[t]["status"], by_second[t]["face"]) for t in (1, 20)] == [("no_face", None)] * 2
     assert by_second[13]["hr_bpm"] == pytest.approx(60, abs=1)
-    assert {by_second[t]["status"] for t in range(17, 26)} == {"warming_up"}
-    assert by_second[27]["hr_bpm"] == pytest.approx(95, abs=1)
-    assert by_second[27]["face"] != by_second[13]["face"]
+    assert {by_second[t]["status"] for t in range(22, 31)} == {"warming_up"}
+    assert by_second[32]["hr_bpm"] == pytest.approx(95, abs=1)
+    assert by_second[32]["face"] != by_second[13]["face"]
 
 
 @pytest.mark.parametrize("settings", [{"fps": 8, "jitter": 0.35}, {"fps": 25}, {"fps": 60}, {"loss": 0.1}], ids=str)

@@ -27,7 +27,9 @@ def test_turning_without_a_pause_keeps_one_track_and_gives_no_wrong_rate(data, t
 def test_a_pulse_painted_on_a_held_profile_is_read(data, profile):
     pictures = [to_rgb(frame) for frame in read_frames(data / "clips/turning-head.mp4")]
     held, random = pictures[profile].astype(np.float32), np.random.default_rng(0)
-    skin = (held[..., :1] > 1.2 * held[..., 1:2]) * BLOOD_RGB
+    red, green = held[..., :1], held[..., 1:2]
+    # Hair is as warm as skin, and a pulse on it would be a lamp.
+    skin = ((red > 1.2 * green) & (green > np.quantile(green[red > 1.2 * green], 0.4))) * BLOOD_RGB
     painted = [
         (held * (1 - 0.002 * volume * skin) + random.normal(0, 1.2, held.shape)).round().clip(0, 255).astype(np.uint8)
         for volume in Rhythm(96)(np.arange(20 * FPS) / FPS)

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rppg_engine.tools.evaluation.metrics import Reading, error_against_coverage, snr_db, summarise
+from rppg_engine.tools.evaluation.metrics import Reading, calibration, error_against_coverage, snr_db, summarise
 from rppg_engine.tools.evaluation.page import render_page
 from rppg_engine.tools.evaluation.report import Report, skin_quarters
 from rppg_engine.training.datasets.reference import Reference
@@ -23,6 +23,7 @@ def test_figures_of_a_worked_example():
     figures = summarise([reading(60, 61, snr_db=2), reading(80, 74.5), reading(100, 112), reading(70, None, snr_db=-4)])
     expected = {"windows": 4, "answered": 3, "coverage": 0.75, "mae": 18.5 / 3, "rmse": 7.643, "bias": 2.5}
     expected |= {"pearson_r": 0.965, "pte6": 2 / 3, "over_5": 2 / 3, "silent_or_within_10": 0.75, "snr_db": -1}
+    expected |= {"ungated_right": 0}
     assert asdict(figures) == pytest.approx(expected, abs=1e-3)
 
 
@@ -41,6 +42,8 @@ def test_coverage_grows_as_quality_falls():
     guesses = [(0.2, 70), (0.9, 61), (0.2, 64)]
     readings = [reading(60, None, quality=quality, candidate_bpm=bpm) for quality, bpm in guesses] + [reading(60, None)]
     assert error_against_coverage(readings) == ([0.25, 0.75], [1, 5])
+    assert summarise(readings).ungated_right == 0.5
+    assert calibration(readings) == [(0.2, 0.5, 2), (0.9, 1, 1)]
 
 
 def test_quarters_are_of_people_and_keep_ties_together():
@@ -71,4 +74,4 @@ def test_labels_stay_text_on_the_page():
     page = render_page(report)
     assert "<script" not in page
     assert "&lt;script&gt;" in page
-    assert page.count("src=") == page.count('src="data:image/png') == 2
+    assert page.count("src=") == page.count('src="data:image/png') == 3

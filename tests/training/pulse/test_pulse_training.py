@@ -65,7 +65,7 @@ def test_the_net_gives_the_same_on_torch_and_learns_there(corpus):
     window, volume = waveform_batch(variations, 32, random)
     on_torch = blend(stack_windows([window], torch), {name: torch.tensor(each) for name, each in fresh.items()})
     expected = blend(window, fresh).views
-    assert on_torch.views[0].numpy() == pytest.approx(expected, abs=0.02 * np.abs(expected).max())
+    assert on_torch.views[0].numpy() == pytest.approx(expected, abs=0.02 * float(np.abs(expected).max()))
 
     def likeness(weights):
         traces, shares, _ = blend(window, weights)

@@ -2,7 +2,7 @@ import numpy as np
 
 from rppg_engine.nodes.face.signature import likeness
 from rppg_engine.training.datasets.portraits import people
-from rppg_engine.training.signature.examples import Recording, of_portrait
+from rppg_engine.training.signature.examples import Descriptions, of_portrait
 from rppg_engine.training.signature.fitting import cross_validate
 
 
@@ -12,7 +12,7 @@ def test_the_fit_damps_what_varies_within_people_whom_it_has_not_seen():
 
     def recording(person, looks):
         plain, *varied = (looks + random.normal(size=(30, 3)) @ lights + random.normal(0, 0.2, (30, 40))).astype("f4")
-        return Recording(person, plain[None], np.array(varied))
+        return Descriptions(person, plain[None], np.array(varied))
 
     recordings = [recording(str(name), looks) for name, looks in enumerate(random.normal(size=(20, 40))) for _ in "ab"]
     unfitted = [

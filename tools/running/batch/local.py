@@ -32,6 +32,7 @@ def run_locally(job: Job, items: Sequence[Item]) -> Generator[tuple[Item, str | 
                 try:
                     failure = future.result()
                 except BrokenProcessPool:
+                    pool.shutdown()  # Until the process is quite gone, it holds its output's lock.
                     failure, pool = "its process died", _pool()
                 idle.append(pool)
                 yield item, failure
