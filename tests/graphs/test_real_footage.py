@@ -20,7 +20,7 @@ def test_compressed_footage_is_answered_and_never_wrong(data):
 
 
 def test_a_relit_face_is_read_and_not_taken_for_a_lamp(data, tmp_path):
-    graph = api.load("relight", {"relight.bpm": 120, "output.path": tmp_path / "relit.mp4"})
+    graph = api.load("relight", {"relight.bpm": 120, "output.path": str(tmp_path / "relit.mp4")})
     api.run(graph, data / "clips/still-face.mp4")
     assert api.measure(tmp_path / "relit.mp4")[0]["hr_bpm"] == pytest.approx(120, abs=1)
 
