@@ -16,7 +16,7 @@ def test_compressed_footage_is_answered_and_never_wrong(data):
     report = evaluate(gather([data / "footage/agreed.csv"]), extractors=["own"])
     figures = summarise(report.scored("real")["blend"])
     assert (figures.windows, figures.over_5, figures.ungated_right) == (12, 0, 1)
-    assert figures.coverage >= 0.5
+    assert figures.coverage >= 0.6
 
 
 def test_a_relit_face_is_read_and_not_taken_for_a_lamp(data, tmp_path):
