@@ -1,16 +1,11 @@
 """Head turning of any length, made by playing the turns in `turning-head.mp4` forward and backward.
 
-Play reverses only at a crest of the pulse, so neither the picture nor the pulse's phase jumps. As a script, this writes
-the clips for `rppg-engine evaluate`: python tests/support/turning.py DATA OUTPUT
+Play reverses only at a crest of the pulse, so neither the picture nor the pulse's phase jumps.
 """
-
-import sys
-from pathlib import Path
 
 import numpy as np
 from scipy.signal import butter, find_peaks, sosfiltfilt
 
-from rppg_engine.nodes.simulation.clip import write_video
 from rppg_engine.nodes.tables import read_waveform
 from rppg_engine.nodes.video.files import read_frames
 from rppg_engine.nodes.video.sampling import to_rgb
@@ -37,13 +32,3 @@ def long_turning(data, turns, seconds, seed=0):
         here = there
     order = order[: seconds * FPS]
     return [pictures[index] for index in order], pulse[order]
-
-
-if __name__ == "__main__":
-    data, output = map(Path, sys.argv[1:])
-    output.mkdir(parents=True, exist_ok=True)
-    for turns in TURNS:
-        pictures, pulse = long_turning(data, turns, 60)
-        times = np.arange(len(pictures)) / FPS
-        video = write_video(output / f"{turns}.mp4", zip(times.tolist(), pictures, strict=True), FPS, "lossless")
-        np.savetxt(video.with_suffix(".ppg.csv"), np.c_[times, pulse], "%.4f", ",", header="t,ppg", comments="")

@@ -3,8 +3,6 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 from rppg_engine.nodes.pulse import model
 from rppg_engine.nodes.pulse.blend import blend
@@ -30,7 +28,7 @@ def corpus():
     ]
 
 
-@given(st.integers(0, 10**6))
+@pytest.mark.parametrize("seed", range(30))
 def test_a_drawn_pulse_has_the_rate_that_it_claims(seed):
     heart = rhythms.draw_heart([], 10, np.random.default_rng(seed), odd=0)
     read = ppg_rate(heart.volume[:500], rhythms.HZ)
