@@ -1,6 +1,5 @@
 """Nodes that know nothing of faces, for testing the engine. Graph files name them as `toy_nodes.py:Class`."""
 
-import os
 import signal
 import time
 from collections.abc import Iterator
@@ -151,7 +150,7 @@ class Trouble(Node):
             if self.how == "hang":
                 time.sleep(60)
             if self.how in ("SIGKILL", "SIGSTOP"):
-                os.kill(os.getpid(), getattr(signal, self.how))
+                signal.raise_signal(getattr(signal, self.how))  # To this thread, so that it gets no further.
         return number
 
 

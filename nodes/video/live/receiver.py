@@ -45,6 +45,8 @@ class Received(NamedTuple):
     """For a packet of sound. The packet's own stream may have been closed by now."""
     sound_channels: int
     """Of the connection's sound, or 0 if none is received."""
+    segmented: bool
+    """`arrival` is its turn in the playing of a stream that comes in segments."""
 
 
 class Receiver:
@@ -209,5 +211,7 @@ class Receiver:
                 kept = [each._replace(arrival=now) for each in self._queue if each.audio_decoder][-MOST_HELD:]
                 self._counters["shed_keyframe_jump"] += len(self._queue) - len(kept)
                 self._queue = deque(kept)
-            self._queue.append(Received(packet, arrival, decoder, self._clock.rate, jump, audio_decoder, channels))
+            self._queue.append(
+                Received(packet, arrival, decoder, self._clock.rate, jump, audio_decoder, channels, segmented)
+            )
             self._changed.notify()

@@ -141,7 +141,8 @@ class Connection:
             own = received.arrival if self.decoder.unstamped else self.decoder.stamp(picture)
             self._stamp = self._stamp if own is None else own
             stamp = None if own is None else self._offset + own * self._rate
-            delay = self._clock.delay(stamp, received.arrival)
+            # A late segment puts all that follows back for good. That is no backlog, and no new connection cures it.
+            delay = 0.0 if received.segmented else self._clock.delay(stamp, received.arrival)
             if delay < _PUNCTUAL * self._max_latency:
                 self._last_punctual = received.arrival
             if delay > _STALE * self._max_latency:

@@ -2,11 +2,16 @@
 
 import itertools
 import time
+from collections import Counter
 
+import av
 import cv2
 import pytest
 
 from rppg_engine.engine import Skip
+from rppg_engine.nodes.video.decoding import Decoder, Decoding
+from rppg_engine.nodes.video.live.receiver import Received
+from rppg_engine.nodes.video.live.stream import Connection
 from rppg_engine.tools.rigs.soak.servers import free_port
 from support.live import (
     FPS,
@@ -66,7 +71,20 @@ def test_live_hls_plays_evenly(tmp_path, clip, variant):
         read = frames_of(until(captures, frames=150, seconds=30))
     assert_unbroken(read)
     assert_in_step(read)
-    assert read[-1].arrival - read[0].arrival == pytest.approx(149 / FPS, abs=1)
+    # The player may have to wait once for a segment, of 2 s.
+    assert -1 < read[-1].arrival - read[0].arrival - 149 / FPS < 3
+
+
+@pytest.mark.parametrize("segmented", [True, False])
+def test_a_late_segment_is_no_backlog(tmp_path, segmented):
+    encode(tmp_path / "a.mp4", (picture(number % 15) for number in range(12 * FPS)))
+    with av.open(tmp_path / "a.mp4") as container:
+        decoder, counters = Decoder(container, "a", Decoding()), Counter()
+        connection, start = Connection(decoder, 0.25, counters), time.monotonic()
+        for number, packet in enumerate(each for each in container.demux() if each.size):
+            arrival = start + number / FPS + 0.9 * (number > 3 * FPS)
+            list(connection.decode(Received(packet, arrival, decoder, 1.0, False, None, 0, segmented)))
+    assert connection.hopelessly_behind() == bool(counters["frames_stale"]) == (not segmented)
 
 
 def test_the_last_segments_of_a_dead_hls_stream_play_only_once(tmp_path):
