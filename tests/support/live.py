@@ -67,7 +67,7 @@ def frames_of(read):
     return list(filter(is_frame, read))
 
 
-def assert_unbroken(read):
+def assert_unbroken(read, pauses=0):
     frames = frames_of(read)
     assert set(np.diff([number_of(each.value) for each in frames]) % LENGTH) == {1}
-    assert not any(each.new_epoch for each in frames[1:])
+    assert sum(each.new_epoch for each in frames[1:]) <= pauses

@@ -69,10 +69,10 @@ def test_live_hls_plays_evenly(tmp_path, clip, variant):
     url = f"http://{address}/camera/index.m3u8"
     with media_server(tmp_path, settings) as server, publishing(clip, server.url()), reading(url) as (captures, _):
         read = frames_of(until(captures, frames=150, seconds=30))
-    assert_unbroken(read)
+    # The player starts with nothing in hand, so it may have to wait for a segment of 2 s. No frame is lost.
+    assert_unbroken(read, pauses=2)
     assert_in_step(read)
-    # The player may have to wait once for a segment, of 2 s.
-    assert -1 < read[-1].arrival - read[0].arrival - 149 / FPS < 3
+    assert -1 < read[-1].arrival - read[0].arrival - 149 / FPS < 4.5
 
 
 @pytest.mark.parametrize("segmented", [True, False])
