@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from rppg_engine.nodes.video.sampling import Floats
 
-_LUMA = np.array([0.299, 0.587, 0.114])
+LUMA = np.array([0.299, 0.587, 0.114])
 _NOISE_OFFSETS = 2**19
 _NO_GAIN = np.ones(3)
 
@@ -21,7 +21,7 @@ class Sensor:
     def __call__(self, picture: Floats, time: float, gain: NDArray[np.float64] = _NO_GAIN) -> NDArray[np.uint8]:
         """(height, width, 3) RGB. The seed and the time fix the noise."""
         if self._grey:
-            lit, level = cv2.transform(picture, (gain * _LUMA)[None]), 1.0
+            lit, level = cv2.transform(picture, (gain * LUMA)[None]), 1.0
         elif gain.min() < gain.max():
             lit, level = cv2.transform(picture, np.diag(gain)), 1.0
         else:

@@ -12,12 +12,13 @@ from rppg_engine.nodes.face.regions import averaging_matrix, even_bands
 from rppg_engine.nodes.signal.arrays import Array, mean
 from rppg_engine.nodes.signal.payloads import Window
 from rppg_engine.nodes.signal.stacking import TRACES
+from rppg_engine.nodes.simulation import sensor
 from rppg_engine.nodes.simulation.optics import blood_colour
 from rppg_engine.nodes.video.sampling import Floats
 from rppg_engine.training.pulse.lamps import Lamp
 from rppg_engine.training.pulse.traces import RATE_HZ, cut
 
-LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+LUMA = sensor.LUMA.astype(np.float32)
 COLOURED = ("rgb", "nearby", "background")
 
 
