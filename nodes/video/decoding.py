@@ -1,6 +1,7 @@
 """From FFmpeg's packets to `Frame`s: what files, folders and live streams share."""
 
 import math
+from collections import deque
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, cast
@@ -99,6 +100,9 @@ class Decoder:
         exact = self.codec == "h264" and not self._context.has_b_frames and not decoding.hardware
         self.threads = max(decoding.threads, min(decoding.cores, _MOST_THREADS) if exact else 1)
         self._context.thread_count, self._context.thread_type = self.threads, "AUTO"
+        # Of the packets that frame threads still hold, whether each is to give a picture.
+        self._in_threads: deque[bool] = deque(maxlen=self.threads - 1 if exact else 0)
+        self.drained_whole = True
         # Most decoders mark a damaged picture as corrupt. These two hide the damage unless told to fail.
         if self.codec == "mjpeg":
             self._context.options = {"err_detect": "explode"}
@@ -121,6 +125,8 @@ class Decoder:
     def decode(self, packet: "av.Packet[Any] | None") -> list[av.VideoFrame]:
         """The pictures that this packet completes, in display order. It may be emptied. None drains the decoder."""
         is_keyframe = packet is not None and packet.is_keyframe
+        if packet is not None:
+            self._in_threads.append(not packet.is_discard)
         try:
             pictures = (self._h265 or self._context).decode(packet)
         except av.FFmpegError:
@@ -129,11 +135,15 @@ class Decoder:
                 raise self._not_on_hardware() from None
             raise
         self._unproven_hardware &= not pictures
+        if packet is None:
+            # PyAV stops at an error without a word once it has a picture to return. A packet may be only one field.
+            self.drained_whole = len(pictures) >= sum(self._in_threads) or any(p.interlaced_frame for p in pictures)
         return pictures
 
     def forget(self) -> None:
         """Drop the pictures held for reference, before going on from another keyframe."""
         self._context.flush_buffers()
+        self._in_threads.clear()
         if self._h265:
             self._h265.forget()
 

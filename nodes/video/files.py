@@ -206,6 +206,8 @@ class VideoFile:
             raise self._broken() from None
         if not started:
             raise RunError(f"{self.name} has no frame that can be decoded within the size limit of 7680x4320")
+        if not self._decoder.drained_whole:
+            raise self._broken()
         if self._index_outruns_file() or self._ends_early(ends):
             raise BrokenFileError(f"{self.name} is cut short")
 
