@@ -11,6 +11,7 @@ from rppg_engine.engine import Skip
 from rppg_engine.nodes.video.source import Video
 from support.numbered_video import encode, number_of, picture
 from support.rtsp_relay import rtp_time
+from support.servers import PATIENCE
 
 FPS, LENGTH, KEYFRAMES = 30, 240, 10
 
@@ -22,10 +23,11 @@ def numbered_clip(path, b_frames=0, options=None, **settings):
 
 
 @contextmanager
-def reading(url, **parameters):
+def reading(url, max_latency=2, **parameters):
+    """With this bound, a machine that stalls for two seconds neither drops a frame nor breaks the stream."""
     video = Video(input=url, **parameters)
     video.open()
-    with closing(video.read(0.25)) as captures:
+    with closing(video.read(max_latency)) as captures:
         yield captures, video.counters
 
 
@@ -33,14 +35,22 @@ def is_frame(capture):
     return not isinstance(capture.value, Skip)
 
 
-def until(captures, frames=0, skips=0, seconds=10):
-    """Read on to that many frames, and then that many skips."""
-    read, deadline = [], time.monotonic() + seconds
-    while frames > 0 or skips > 0:
+def up_to(captures, enough):
+    """Read on until `enough(all that was read)`."""
+    read, deadline = [next(captures)], time.monotonic() + PATIENCE
+    while not enough(read):
         assert time.monotonic() < deadline, read[-3:]
         read.append(next(captures))
-        skips -= frames <= 0 and not is_frame(read[-1])
-        frames -= is_frame(read[-1])
+    return read
+
+
+def until(captures, frames=0, skips=0):
+    """Read on to that many frames, and then that many skips. The skips before a first frame are left out."""
+    read = up_to(captures, lambda read: is_frame(read[-1]))[-1:] if frames else []
+    if frames > 1:
+        read += up_to(captures, lambda read: len(frames_of(read)) == frames - 1)
+    if skips:
+        read += up_to(captures, lambda read: len(read) - len(frames_of(read)) == skips)
     return read
 
 
@@ -63,11 +73,22 @@ class Frames:
         return self.change(packet, round((rtp_time(packet) - self.first) % 2**32 * FPS / 90_000))
 
 
+def sent_at(sent, capture):
+    """When a frame was due at its publisher, which gave `sent`, in the lap of the clip nearest to its arrival."""
+    due = min(at - index / FPS for index, at in enumerate(sent)) + number_of(capture.value) / FPS
+    return due + round((capture.arrival - due) * FPS / LENGTH) * LENGTH / FPS
+
+
+def places_read(read):
+    """Of each frame within its second."""
+    return {number_of(each.value) % FPS for each in frames_of(read)}
+
+
 def frames_of(read):
     return list(filter(is_frame, read))
 
 
-def assert_unbroken(read, pauses=0):
+def assert_unbroken(read):
     frames = frames_of(read)
     assert set(np.diff([number_of(each.value) for each in frames]) % LENGTH) == {1}
-    assert sum(each.new_epoch for each in frames[1:]) <= pauses
+    assert not any(each.new_epoch for each in frames[1:])

@@ -11,6 +11,9 @@ from rppg_engine.tools.rigs.soak.publisher import publish
 from rppg_engine.tools.rigs.soak.servers import Broker, MediaServer
 from support.needs import program
 
+PATIENCE = 90
+"""Seconds to wait for what a sound program does in a few. Only a failing test waits them out."""
+
 
 def media_server(folder, settings=None, **options):
     """`with media_server(tmp_path) as server:` gives `server.url(path)`, `server.kill()` and `server.start()`.
@@ -48,10 +51,10 @@ def publishing(clip, url):
         yield sent
     finally:
         stop.set()
-        thread.join(5)
+        thread.join(PATIENCE)
 
 
-def wait_for(condition, seconds=20):
+def wait_for(condition, seconds=PATIENCE):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"

@@ -89,7 +89,7 @@ class CameraClock:
                 return
             self._slows = rate > _LARGEST_FIRST_SLOWING * self.rate
             if self._slowed_before or not self._slows:
-                self._adopt(rate, first, (len(frames) - 1) / np.ptp(frames[:, 1]))
+                self._adopt(rate, first, (len(frames) - 1) / np.ptp(frames[:, 0]) / rate)
             return
 
     def _adopt(self, rate: float, first: int, fps: float) -> None:

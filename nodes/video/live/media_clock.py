@@ -5,13 +5,14 @@ from collections import Counter
 from typing import Any
 
 from rppg_engine.engine import Capture, Skip
+from rppg_engine.engine.context import Clock
 
 
 class MediaClock:
-    def __init__(self, counters: Counter[str]) -> None:
-        self._counters = counters
+    def __init__(self, counters: Counter[str], now: Clock = time.monotonic) -> None:
+        self._counters, self._now = counters, now
         self._last: Capture | None = None
-        self._arrival = self._last_output = time.monotonic()
+        self._arrival = self._last_output = self._now()
         self.silent = False
         """The latest capture was a skip that stands for silence."""
 
@@ -27,14 +28,14 @@ class MediaClock:
 
     def listen(self) -> None:
         """Count silence from now."""
-        self._last_output = time.monotonic()
+        self._last_output = self._now()
 
     def skip_is_due(self, first_seconds: float, then_seconds: float) -> bool:
         """Whether a silence has lasted `first_seconds`, or another `then_seconds` since its latest skip."""
-        return time.monotonic() - self._last_output >= (then_seconds if self.silent else first_seconds)
+        return self._now() - self._last_output >= (then_seconds if self.silent else first_seconds)
 
     def skip(self, reason: str) -> Capture:
-        now = time.monotonic()
+        now = self._now()
         capture = self.capture(Skip(reason), self.time_at(now), 0.0, now, after_break=not self.silent)
         self._counters["silent_ticks"] += 1
         self.silent = True

@@ -85,6 +85,12 @@ class Receiver:
                 raise self._failure
             return self._queue.popleft() if self._queue and self._queue[0].arrival <= time.monotonic() else None
 
+    @property
+    def is_filling(self) -> bool:
+        """Packets are in hand, and the first has not had its turn."""
+        with self._changed:
+            return bool(self._queue) and self._queue[0].arrival > time.monotonic()
+
     def reconnect(self) -> None:
         """Drop the connection, and the backlog in it."""
         self._hang_up = True
@@ -137,7 +143,7 @@ class Receiver:
                 if not self._connections:
                     raise
                 cause = str(error).replace(self._camera.name, "it")
-            if stopped.wait(self._segments.due - time.monotonic()):
+            if stopped.wait(max(0.0, self._segments.due - time.monotonic())):
                 return
             if self.connected and time.monotonic() - began > _LONGEST_RETRY_SECONDS:
                 pause = 0.0
@@ -174,7 +180,7 @@ class Receiver:
                         self._note_connection()
                         self._put(packet, decoder, segmented, channels)
                     if segmented:
-                        stopped.wait(self._segments.due - time.monotonic() - _LONGEST_LEAD_SECONDS)
+                        stopped.wait(max(0.0, self._segments.due - time.monotonic() - _LONGEST_LEAD_SECONDS))
         return "the stream stopped"
 
     def _report(self, cause: str) -> None:
@@ -195,6 +201,7 @@ class Receiver:
         now = time.monotonic()
         self._counters["bytes_received"] += packet.size
         audio_decoder = packet.stream.codec_context if packet.stream.type == "audio" else None
+        self._counters["pictures_received"] += not audio_decoder
         ticks = packet.pts if packet.dts is None else packet.dts
         if ticks is not None and not audio_decoder and not decoder.unstamped:
             if self._check_clock:

@@ -1,6 +1,6 @@
 """A live camera as one unbroken stream of captures: frames while it has them, and the reason while it has none."""
 
-import time
+import math
 from collections import Counter
 from collections.abc import Generator, Iterator
 from dataclasses import replace
@@ -9,9 +9,10 @@ from typing import NamedTuple
 import av
 
 from rppg_engine.engine import Capture, RunContext
+from rppg_engine.engine.context import Clock
 from rppg_engine.engine.runtime.overload import longest_backlog
 from rppg_engine.nodes.records.statuses import Status
-from rppg_engine.nodes.video.decoding import Decoder, Decoding, picture_format
+from rppg_engine.nodes.video.decoding import Decoding, picture_format
 from rppg_engine.nodes.video.frame import Frame
 from rppg_engine.nodes.video.live.camera_clock import BREAKING_CHANGE
 from rppg_engine.nodes.video.live.cameras import Camera
@@ -19,6 +20,7 @@ from rppg_engine.nodes.video.live.h264 import FrameNumbers
 from rppg_engine.nodes.video.live.media_clock import MediaClock
 from rppg_engine.nodes.video.live.publisher_clock import PublisherClock
 from rppg_engine.nodes.video.live.receiver import Received, Receiver, RefusedError
+from rppg_engine.nodes.video.live.segments import LONGEST_WAIT_SECONDS
 from rppg_engine.nodes.video.live.soundtrack import Soundtrack
 from rppg_engine.nodes.video.timeline import Timeline
 
@@ -49,15 +51,21 @@ def read_camera(
     camera: Camera, decoding: Decoding, max_latency: float, context: RunContext, check_clock: bool
 ) -> Generator[Capture]:
     """Read for ever, through any number of reconnects."""
-    counters = context.counters
-    receiver = Receiver(camera, decoding, longest_backlog(max_latency), counters, check_clock)
-    playout = Playout(counters)
+    receiver = Receiver(camera, decoding, longest_backlog(max_latency), context.counters, check_clock)
+    try:
+        yield from play(receiver, max_latency, context)
+    finally:
+        receiver.stop()
+
+
+def play(receiver: Receiver, max_latency: float, context: RunContext) -> Iterator[Capture]:
+    playout = Playout(context.counters, context.clock)
     connection: Connection | None = None
     try:
         while True:
             if received := receiver.take(_SKIP_SECONDS / 4):
                 if connection is None or connection.decoder is not received.decoder:
-                    connection = Connection(received.decoder, max_latency, counters)
+                    connection = Connection(received, max_latency, context.counters)
                     playout.interrupt()
                 if connection.follow(received.rate):
                     playout.interrupt()
@@ -66,35 +74,49 @@ def read_camera(
                         yield from playout.frames(frame, stamp, arrival)
                 if connection.hopelessly_behind():
                     receiver.reconnect()
-            away = Status.PASSWORD_REFUSED if receiver.refusals else Status.DISCONNECTED
-            if playout.clock.skip_is_due(_BREAK_SECONDS, _SKIP_SECONDS):
-                yield playout.clock.skip(connection.silence() if connection and receiver.connected else away)
+            wait = connection.longest_wait() if connection and receiver.connected else _BREAK_SECONDS
+            if playout.clock.skip_is_due(wait, _SKIP_SECONDS):
+                yield playout.clock.skip(_silence(receiver, connection, context.clock()))
     except RefusedError:
         # It lasts until the next record is due, so that one says why the stream ends.
         yield playout.clock.skip(Status.PASSWORD_REFUSED)._replace(duration=1.0)
         raise
-    finally:
-        receiver.stop()
+
+
+def _silence(receiver: Receiver, connection: "Connection | None", now: float) -> str:
+    """The status that explains why no frame comes."""
+    if not receiver.connected:
+        return Status.PASSWORD_REFUSED if receiver.refusals else Status.DISCONNECTED
+    if status := connection and connection.withholding(now):
+        return status
+    return Status.WARMING_UP if receiver.is_filling or not connection else Status.DISCONNECTED
 
 
 class Connection:
     """Decodes the packets of one connection, and keeps back frames that are damaged or stale."""
 
-    def __init__(self, decoder: Decoder, max_latency: float, counters: Counter[str]) -> None:
-        self.decoder = decoder
+    def __init__(self, first: Received, max_latency: float, counters: Counter[str]) -> None:
+        self.decoder, self._segmented = first.decoder, first.segmented
         self._max_latency = max_latency
         self._counters = counters
         self._clock = PublisherClock()
         self._rate, self._offset, self._stamp = 1.0, 0.0, 0.0
         self._soundtrack = Soundtrack()
-        self._arrival = self._last_punctual = time.monotonic()
-        self._frame_numbers = FrameNumbers(decoder.extradata) if decoder.codec == "h264" else None
+        self._arrival = self._last_punctual = first.arrival
+        self._frame_numbers = FrameNumbers(self.decoder.extradata) if self.decoder.codec == "h264" else None
         self._awaiting_keyframe: _Wait | None = _AT_START
 
-    def silence(self) -> str:
-        """The status that explains why no frame comes."""
-        if time.monotonic() - self._arrival > _BREAK_SECONDS / 2:
-            return Status.DISCONNECTED
+    def longest_wait(self) -> float:
+        """Seconds of silence that break the stream. Until then, the next frame may still come and be of use."""
+        if self._awaiting_keyframe:
+            return _BREAK_SECONDS
+        useful = math.inf if self._segmented else _STALE * self._max_latency
+        return min(max(useful, _BREAK_SECONDS), LONGEST_WAIT_SECONDS)
+
+    def withholding(self, now: float) -> str | None:
+        """Why the packets that come give no frames, or None if none come."""
+        if now - self._arrival > _BREAK_SECONDS / 2:
+            return None
         return self._awaiting_keyframe.status if self._awaiting_keyframe else Status.GAP
 
     def follow(self, rate: float) -> bool:
@@ -142,7 +164,7 @@ class Connection:
             self._stamp = self._stamp if own is None else own
             stamp = None if own is None else self._offset + own * self._rate
             # A late segment puts all that follows back for good. That is no backlog, and no new connection cures it.
-            delay = 0.0 if received.segmented else self._clock.delay(stamp, received.arrival)
+            delay = 0.0 if self._segmented else self._clock.delay(stamp, received.arrival)
             if delay < _PUNCTUAL * self._max_latency:
                 self._last_punctual = received.arrival
             if delay > _STALE * self._max_latency:
@@ -160,12 +182,12 @@ class Connection:
 class Playout:
     """Gives a camera's frames and their sound a media time."""
 
-    def __init__(self, counters: Counter[str]) -> None:
+    def __init__(self, counters: Counter[str], now: Clock) -> None:
         self._counters = counters
         self._timeline: Timeline[tuple[Frame, float]] | None = None
         self._start = 0.0
         self._format: tuple[object, ...] | None = None
-        self.clock = MediaClock(counters)
+        self.clock = MediaClock(counters, now)
 
     def interrupt(self) -> None:
         self._timeline = None

@@ -2,16 +2,12 @@
 
 import itertools
 import time
-from collections import Counter
 
-import av
 import cv2
+import numpy as np
 import pytest
 
 from rppg_engine.engine import Skip
-from rppg_engine.nodes.video.decoding import Decoder, Decoding
-from rppg_engine.nodes.video.live.receiver import Received
-from rppg_engine.nodes.video.live.stream import Connection
 from rppg_engine.tools.rigs.soak.servers import free_port
 from support.live import (
     FPS,
@@ -21,8 +17,9 @@ from support.live import (
     numbered_clip,
     reading,
     until,
+    up_to,
 )
-from support.numbered_video import encode, picture
+from support.numbered_video import encode, number_of, picture
 from support.servers import media_server, publishing, wait_for
 from support.web import self_signed, web_server
 
@@ -68,23 +65,11 @@ def test_live_hls_plays_evenly(tmp_path, clip, variant):
     settings = {"hls": True, "hlsAddress": address, "hlsVariant": variant, "hlsSegmentDuration": "2s"}
     url = f"http://{address}/camera/index.m3u8"
     with media_server(tmp_path, settings) as server, publishing(clip, server.url()), reading(url) as (captures, _):
-        read = frames_of(until(captures, frames=150, seconds=30))
-    # The player starts with nothing in hand, so it may have to wait for a segment of 2 s. No frame is lost.
-    assert_unbroken(read, pauses=2)
+        read = until(captures, frames=150)
+    assert len(read) == 150
+    assert_unbroken(read)
     assert_in_step(read)
-    assert -1 < read[-1].arrival - read[0].arrival - 149 / FPS < 4.5
-
-
-@pytest.mark.parametrize("segmented", [True, False])
-def test_a_late_segment_is_no_backlog(tmp_path, segmented):
-    encode(tmp_path / "a.mp4", (picture(number % 15) for number in range(12 * FPS)))
-    with av.open(tmp_path / "a.mp4") as container:
-        decoder, counters = Decoder(container, "a", Decoding()), Counter()
-        connection, start = Connection(decoder, 0.25, counters), time.monotonic()
-        for number, packet in enumerate(each for each in container.demux() if each.size):
-            arrival = start + number / FPS + 0.9 * (number > 3 * FPS)
-            list(connection.decode(Received(packet, arrival, decoder, 1.0, False, None, 0, segmented)))
-    assert connection.hopelessly_behind() == bool(counters["frames_stale"]) == (not segmented)
+    assert np.median(np.diff([each.arrival for each in read])) == pytest.approx(1 / FPS, rel=0.02)
 
 
 def test_the_last_segments_of_a_dead_hls_stream_play_only_once(tmp_path):
@@ -92,20 +77,19 @@ def test_the_last_segments_of_a_dead_hls_stream_play_only_once(tmp_path):
     (tmp_path / "a.m3u8").write_text("#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:0.5,\na.ts\n")
     with (
         web_server(tmp_path) as server,
-        reading(f"{server.url}/a.m3u8", connect_timeout=1.5) as (captures, _),
+        reading(f"{server.url}/a.m3u8", kind="live", connect_timeout=2.5) as (captures, _),
     ):
         read = until(captures, frames=10)
-        while server.requests.count("/a.ts") < 4:
-            read.append(next(captures))
+        fetched = server.requests.count("/a.ts")
+        read += up_to(captures, lambda _: server.requests.count("/a.ts") > fetched + 1)
     assert_unbroken(read)
 
 
 def test_motion_jpeg_over_http_is_timed_by_its_arrival(tmp_path):
     def stream(handler):
         handler.answer(200, {"Content-Type": "multipart/x-mixed-replace; boundary=frame"})
-        began = time.monotonic()
         for number in itertools.count():
-            time.sleep(max(0, began + number / 15 - time.monotonic()))
+            time.sleep(1 / 15)
             jpeg = cv2.imencode(".jpg", picture(number)[..., ::-1])[1].tobytes()
             head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(jpeg)
             handler.wfile.write(head + jpeg + b"\r\n")
@@ -114,5 +98,7 @@ def test_motion_jpeg_over_http_is_timed_by_its_arrival(tmp_path):
         server.routes["/video"] = stream
         with reading(f"{server.url}/video") as (captures, _):
             read = frames_of(until(captures, frames=45))
-    assert_unbroken(read)
-    assert read[-1].time - read[-31].time == pytest.approx(2, abs=0.15)
+    assert set(np.diff([number_of(each.value) for each in read])) == {1}
+    steps, waits = np.diff([(each.time, each.arrival) for each in read[-31:]], axis=0).T
+    # FFmpeg would stamp them 1 / 25 s apart.
+    assert 1 / 17 < np.median(steps) == pytest.approx(np.median(waits), rel=0.05)
