@@ -31,8 +31,7 @@ def _findings(survey: Survey) -> Iterator[Finding]:
     if len(survey.times) < 2:
         yield Finding("video", "FAIL", "no frames came", "Check the address, and set a keyframe each second.")
         return
-    # Frames that this machine shed did come from the camera.
-    fps = (len(survey.times) - 1 + survey.counters["shed_frame"]) / (survey.times[-1] - survey.times[0])
+    fps = survey.fps()
     figure = f"{fps:.1f} fps, longest pause {1000 * np.diff(survey.times).max():.0f} ms"
     remedy = "Set 20 to 30 fps, and add light so that the camera does not slow its shutter."
     yield Finding("frame rate", _grade(fps, FPS), figure, remedy)

@@ -1,5 +1,6 @@
 """Watching a source for a while through the heart-rate graph."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -39,6 +40,10 @@ class Survey:
     records: list[dict[str, Any]] = field(default_factory=list)
     counters: Counter[str] = field(default_factory=Counter)
     bits_per_second: float | None = None
+
+    def fps(self) -> float:
+        """Frames that this machine shed did come from the camera."""
+        return (len(self.times) - 1 + self.counters["shed_frame"]) / (self.times[-1] - self.times[0])
 
     def windows(self) -> list[dict[str, Any]]:
         """The records for which a window was full."""
@@ -89,9 +94,8 @@ def survey_source(source: str, seconds: float | None, settings: Mapping[str, str
     ((name, statistics),) = run.statistics().sources.items()
     survey.counters.update(statistics.nodes["camera"].counters)
     if run.sources[name].live and len(survey.times) > 1:
-        frames = statistics.nodes["camera"].calls - survey.counters["silent_ticks"]
-        share = frames / (frames + survey.counters["frames_before_keyframe"])
-        survey.bits_per_second = 8 * survey.counters["bytes_received"] * share / (survey.times[-1] - survey.times[0])
+        bytes_per_frame = survey.counters["bytes_received"] / (survey.counters["pictures_received"] or math.inf)
+        survey.bits_per_second = 8 * bytes_per_frame * survey.fps()
     elif Path(source).is_file():
         with VideoFile(Path(source)) as video:
             survey.bits_per_second = video.stream.bit_rate or video.container.bit_rate
