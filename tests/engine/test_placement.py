@@ -65,7 +65,7 @@ def test_files_that_run_side_by_side_give_the_same_bytes_in_the_same_order(tmp_p
 @pytest.mark.realtime
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
 def test_forty_cameras_share_two_workers_and_a_lost_one_restarts_only_its_own(tmp_path, number):
-    graph = api.load(graph_file(tmp_path, CAMERA | {"rate": 2}, stall_timeout=2)).upstream_of(["rows"])
+    graph = api.load(graph_file(tmp_path, CAMERA | {"rate": 2}, max_latency=10)).upstream_of(["rows"])
     run, seen, struck = Run(graph, [str(index) for index in range(40)], cores=2), set(), False
     with closing(messages_of(run, ["rows"])) as stream:
         for _, (tick, _) in stream:

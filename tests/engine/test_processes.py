@@ -15,8 +15,9 @@ import psutil
 import pytest
 
 from support.command import COMMAND, parse_records, rppg_engine, run_records
-from support.servers import wait_for
+from support.servers import PATIENCE, wait_for
 from support.toy_graphs import ENVIRONMENT, graph_file, is_gone
+from support.toy_nodes import STUCK_SECONDS
 
 CAMERA = {"items": 10**6, "rate": 30, "paced": True}
 IN_WORKER = {"type": "Scale", "process": "worker"}
@@ -55,11 +56,13 @@ def test_a_consumer_that_starts_late_gets_the_first_message(tmp_path):
 @pytest.mark.parametrize("source", [CAMERA, {"items": 10**6}], ids=["camera", "file"])
 def test_a_signal_with_messages_unsent_flushes_and_exits_in_time(tmp_path, temporary, start, number, source):
     path = tmp_path / "out.jsonl"
-    process = start(graph_file(tmp_path, source, {"type": "Slow", "seconds": 0.3, "process": "a"}), "-o", path)
+    stuck = {"type": "Trouble", "how": "hang", "at": 20, "once": str(tmp_path / "stuck"), "process": "a"}
+    process = start(graph_file(tmp_path, source, stuck, stall_timeout=STUCK_SECONDS), "-o", path)
+    wait_for((tmp_path / "stuck").exists)
     wait_for(lambda: any(each.stat().st_size for each in tmp_path.glob("*out*")))  # A file's is partial until its end.
     workers = psutil.Process(process.pid).children()
     process.send_signal(number)
-    _, errors = process.communicate(timeout=2)
+    _, errors = process.communicate(timeout=STUCK_SECONDS / 3)
     assert (process.returncode, "Traceback" in errors) == (0 if source is CAMERA else 1, False)
     assert parse_records(path.read_text())[0]["value"] == 0
     assert all(map(is_gone, workers))
@@ -82,7 +85,7 @@ def test_workers_and_sockets_go_when_the_parent_is_killed(tmp_path, temporary, s
 )
 def test_on_a_file_a_dead_or_hung_worker_fails_naming_node_and_frame(tmp_path, how, process, cause):
     graph = graph_file(tmp_path, middle={"type": "Trouble", "how": how, "process": process}, stall_timeout=2)
-    result = rppg_engine("run", graph, env=ENVIRONMENT, timeout=30)
+    result = rppg_engine("run", graph, env=ENVIRONMENT, timeout=PATIENCE)
     assert result.returncode == 1
     assert "node 'middle' at frame 12" in result.stderr
     assert cause in result.stderr
@@ -95,7 +98,7 @@ def test_a_suspended_run_carries_on(tmp_path, start):
     process.send_signal(signal.SIGSTOP)
     time.sleep(2.5)
     process.send_signal(signal.SIGCONT)
-    assert process.wait(20) == 0
+    assert process.wait(PATIENCE) == 0
 
 
 def test_a_killed_sink_is_restarted_and_appends(tmp_path, start):
@@ -123,7 +126,7 @@ def test_a_closed_stdout_is_a_quiet_exit(tmp_path, start, source):
     process = start(graph_file(tmp_path, source))
     process.stdout.readline()
     process.stdout.close()
-    assert process.wait(10) == 0
+    assert process.wait(PATIENCE) == 0
     assert process.stderr.read() == ""
 
 
@@ -165,7 +168,7 @@ def test_systemd_hears_of_readiness_and_progress_and_logs_are_json(tmp_path, sta
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         name = f"rppg-test-{time.monotonic_ns()}"
         systemd.bind(f"\0{name}")
-        systemd.settimeout(30)
+        systemd.settimeout(PATIENCE)
         process = start(graph_file(tmp_path, CAMERA, trouble), "--log-format", "json", NOTIFY_SOCKET=f"@{name}")
         assert [systemd.recv(99), systemd.recv(99)] == [b"READY=1", b"WATCHDOG=1"]
     line = json.loads(process.stderr.readline())

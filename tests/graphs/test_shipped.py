@@ -15,8 +15,8 @@ from rppg_engine.tools import api
 from rppg_engine.tools.rigs.soak.cameras import render_loop
 from rppg_engine.training.datasets.reference import ppg_rate
 from support.clips import clip
-from support.command import COMMAND, rppg_engine, run_records
-from support.servers import broker, media_server, publishing
+from support.command import COMMAND, UNHURRIED, rppg_engine, run_records
+from support.servers import PATIENCE, broker, media_server, publishing
 
 
 def test_output_is_byte_identical_across_runs_and_placements():
@@ -66,7 +66,7 @@ def test_a_privacy_relay_and_its_camera_side_by_side_on_mqtt(tmp_path):
             ["examples/privacy_relay", "--set=relight.bpm=120"],
             ["examples/cameras_to_mqtt", f"--set=mqtt.port={mqtt.port}", "--set=window.seconds=6"],
         ]
-        processes = [subprocess.Popen([COMMAND, "run", *each], env=environment) for each in commands]
+        processes = [subprocess.Popen([COMMAND, "run", *each, UNHURRIED], env=environment) for each in commands]
         try:
             rates = {}
             for _ in range(90):
@@ -78,7 +78,7 @@ def test_a_privacy_relay_and_its_camera_side_by_side_on_mqtt(tmp_path):
             for process in processes:
                 process.terminate()
     assert rates == pytest.approx({"door": 60, "desk": 120}, abs=2)
-    assert [process.wait(5) for process in processes] == [0, 0]
+    assert [process.wait(PATIENCE) for process in processes] == [0, 0]
 
 
 def test_every_shipped_graph_fits_the_schema():

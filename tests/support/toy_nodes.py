@@ -27,6 +27,8 @@ from rppg_engine.nodes.records.payloads import Records
 # Graph files load this file under a name of their own, and one payload name has one owner.
 from support.toy_payloads import Number
 
+STUCK_SECONDS = 60
+
 
 class Count(Source):
     """The numbers from 0, ten to a second of media time unless `rate` says otherwise."""
@@ -148,7 +150,7 @@ class Trouble(Node):
             if self.how == "print":
                 print("debugging")
             if self.how == "hang":
-                time.sleep(60)
+                time.sleep(STUCK_SECONDS)
             if self.how in ("SIGKILL", "SIGSTOP"):
                 signal.raise_signal(getattr(signal, self.how))  # To this thread, so that it gets no further.
         return number
@@ -163,6 +165,11 @@ class Slow(Node):
         return number
 
 
+class Age(Node):
+    def process(self, tick: Tick, number: Number) -> Number:
+        return Number(tick.age(), number.array)
+
+
 class Rows(Node):
     padding: int = 0
 
@@ -174,7 +181,7 @@ class Rows(Node):
 
 class Stuck(Sink):
     def process(self, value: Payload) -> None:
-        time.sleep(60)
+        time.sleep(STUCK_SECONDS)
 
 
 class BatchSize(Batched):

@@ -65,6 +65,6 @@ def test_a_source_is_watched_for_several_windows_and_longer_if_it_reads_badly(tm
 def test_a_cameras_rates_are_measured(tmp_path):
     loop = render_loop(tmp_path / "loop.mp4", 84, (320, 240))
     with media_server(tmp_path) as server, publishing(loop, server.url()):
-        survey = survey_source(server.url(), 3, {})
+        survey = survey_source(server.url(), 3, {"max_latency": "10"})
     assert survey.bits_per_second == pytest.approx(8 * loop.stat().st_size / 5, rel=0.25)
     assert float(grade_survey(survey)[0].figure.split()[0]) == pytest.approx(30, abs=1)

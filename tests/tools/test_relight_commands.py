@@ -13,9 +13,9 @@ from rppg_engine.nodes.video.files import read_frames
 from rppg_engine.tools import api
 from rppg_engine.tools.evaluation import relight_measures as measures
 from support.clips import clip
-from support.command import COMMAND, rppg_engine
+from support.command import COMMAND, UNHURRIED, rppg_engine
 from support.needs import program
-from support.servers import media_server, publishing, wait_for
+from support.servers import PATIENCE, media_server, publishing, wait_for
 
 
 @contextmanager
@@ -67,9 +67,9 @@ def test_an_input_is_never_overwritten_and_two_inputs_do_not_share_an_output(tmp
 def test_an_interrupted_run_leaves_only_a_partial_file(tmp_path):
     partial = tmp_path / "out.partial.mp4"
     with running("-o", tmp_path / "out.mp4") as run:
-        wait_for(lambda: partial.exists() and partial.stat().st_size, 60)
+        wait_for(lambda: partial.exists() and partial.stat().st_size)
         run.send_signal(signal.SIGINT)
-        assert "out.partial.mp4" in run.communicate(timeout=20)[1]
+        assert "out.partial.mp4" in run.communicate(timeout=PATIENCE)[1]
     assert list(tmp_path.iterdir()) == [partial]
     assert len(list(read_frames(partial))) >= 5
 
@@ -89,14 +89,14 @@ def test_rtsp_to_rtsp_with_sound_and_a_server_that_restarts(tmp_path):
         media_server(tmp_path) as near,
         media_server(tmp_path / "far") as far,
         publishing(camera, near.url("in")),
-        running("-i", near.url("in"), "-o", far.url("out"), "--set", "relight.bpm=120"),
+        running("-i", near.url("in"), "-o", far.url("out"), "--set", "relight.bpm=120", UNHURRIED),
     ):
-        wait_for(published, 60)
+        wait_for(published)
         far.kill()
         far.start()
-        wait_for(published, 60)
+        wait_for(published)
         record = "-rtsp_transport", "tcp", "-i", far.url("out"), "-t", "9", "-c", "copy", recorded
-        subprocess.run([program("ffmpeg"), "-v", "error", *record], check=True, timeout=60)
+        subprocess.run([program("ffmpeg"), "-v", "error", *record], check=True, timeout=PATIENCE)
     rates = measures.window_rates(measures.read_regions(recorded)["face"], METHODS["pos"])
     assert np.median(rates) == pytest.approx(120, abs=1)
 

@@ -16,7 +16,7 @@ from rppg_engine.nodes.records.payloads import Records
 from rppg_engine.nodes.sinks.mqtt import Mqtt
 from rppg_engine.tools import api
 from support.needs import program
-from support.servers import broker, wait_for
+from support.servers import PATIENCE, broker, wait_for
 
 pytestmark = pytest.mark.realtime
 
@@ -29,18 +29,25 @@ def send(node, source="door", **fields):
 
 
 @contextmanager
-def opened(port, **parameters):
-    node = api.node("mqtt", port=port, **parameters)
+def opened(port, connects=True, **parameters):
+    node = api.node("mqtt", port=port, **{"stale_seconds": PATIENCE} | parameters)
     node.open()
     with closing(node):
+        wait_for(lambda: node._client.is_connected() or not connects)
         yield node
 
 
 @contextmanager
-def listening(port):
-    """The newest payload of each topic."""
+def listening(port, history=None):
+    """The newest payload of each topic. `history` gets every topic with its payload."""
+
+    def take(_client, _data, message):
+        newest[message.topic] = message.payload.decode()
+        if history is not None:
+            history.append((message.topic, newest[message.topic]))
+
     newest, subscribed, client = {}, [], Client(CallbackAPIVersion.VERSION2)
-    client.on_message = lambda _client, _data, message: newest.update({message.topic: message.payload.decode()})
+    client.on_message = take
     client.on_subscribe = lambda *_: subscribed.append(True)
     client.connect("127.0.0.1", port)
     client.subscribe("#")
@@ -75,12 +82,15 @@ def test_home_assistant_finds_a_reading_under_an_awkward_name(server):
 
 
 def test_no_reading_lingers(server):
-    with listening(server.port) as newest:
-        with opened(server.port, stale_seconds=1.5) as node:
+    with listening(server.port, history := []) as newest:
+        with opened(server.port) as node:
             for fields, expected in [({}, "online"), ({"status": "no_face"}, "offline"), ({}, "online")]:
                 send(node, **fields)
-                wait_for(lambda expected=expected: newest.get("rppg/door/availability") == expected, 1)
-            wait_for(lambda: newest["rppg/door/availability"] == "offline", 3)
+                wait_for(lambda expected=expected: newest.get("rppg/door/availability") == expected)
+            history.clear()
+            node.stale_seconds = 0.5
+            send(node)
+            wait_for(lambda: ("rppg/door/availability", "offline") in history)
         wait_for(lambda: newest["rppg/status"] == "offline")
     with listening(server.port) as retained:
         wait_for(lambda: len(retained) == 5)
@@ -88,10 +98,10 @@ def test_no_reading_lingers(server):
 
 
 def test_the_will_speaks_for_a_run_that_dies_and_not_for_one_that_lives(server):
-    with listening(server.port) as newest, opened(server.port) as node:
+    with listening(server.port, history := []) as newest, opened(server.port) as node:
         wait_for(lambda: newest.get("rppg/status") == "online")
         node._client.socket().shutdown(2)
-        wait_for(lambda: newest["rppg/status"] == "offline")
+        wait_for(lambda: ("rppg/status", "offline") in history)
         wait_for(lambda: newest["rppg/status"] == "online")
         newest.clear()
         node._client.publish("rppg/status", "offline", retain=True)
@@ -119,8 +129,9 @@ def test_a_frozen_broker_holds_up_neither_records_nor_the_stop(server):
         server.freeze()
         started = time.monotonic()
         for _ in range(300):
-            send(node, pulse=[0.123] * 3000)
-    assert time.monotonic() - started < 2
+            send(node, pulse="x" * 20_000)
+    # Waiting for the broker would last for its keep-alive of 10 s at least.
+    assert time.monotonic() - started < 8
 
 
 def test_tls_and_credentials(tmp_path, caplog):
@@ -131,12 +142,12 @@ def test_tls_and_credentials(tmp_path, caplog):
     settings = [f"certfile {certificate}", f"keyfile {key}", f"password_file {passwords}", "user root"]
     with broker(tmp_path, settings) as server:
         with opened(server.port, ca_file=certificate, username="me", password="p@ss#1") as node:
-            wait_for(node._client.is_connected)
+            assert node._client.is_connected()
         for parameters, cause in [
             ({"ca_file": certificate, "password": "hunter2"}, "check username and password"),
             ({"tls": True, "password": "p@ss#1"}, "certificate verify failed"),
         ]:
-            with opened(server.port, username="me", **parameters) as node:
+            with opened(server.port, connects=False, username="me", **parameters) as node:
                 wait_for(lambda cause=cause: cause in caplog.text)
                 assert not node._client.is_connected()
     assert "hunter2" not in caplog.text
@@ -164,7 +175,7 @@ def test_a_home_made_authority_is_trusted_under_the_strict_defaults_of_python_3_
         "user root",
     ]
     with broker(tmp_path, settings) as server, opened(server.port, ca_file=tmp_path / "ca.pem") as node:
-        wait_for(node._client.is_connected)
+        assert node._client.is_connected()
 
 
 def test_it_works_with_more_than_1024_files_open(server):
@@ -174,7 +185,6 @@ def test_it_works_with_more_than_1024_files_open(server):
         for _ in range(1024):
             files.callback(os.close, os.open(os.devnull, os.O_RDONLY))
         with opened(server.port) as node:
-            wait_for(node._client.is_connected)
             assert node._client.socket().fileno() > 1024
             send(node)
             wait_for(lambda: "rppg/door/state" in newest)

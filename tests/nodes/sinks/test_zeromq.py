@@ -15,6 +15,7 @@ from rppg_engine.nodes.signal.payloads import Sample
 from rppg_engine.tools import api
 from rppg_engine.tools.rigs.soak.servers import free_port
 from support.command import rppg_engine
+from support.servers import PATIENCE
 
 pytestmark = pytest.mark.realtime
 
@@ -58,19 +59,22 @@ def subscribing(address, **parameters):
     node = api.node("zeromq_subscribe", input=address, **parameters)
     node.open()
     with closing(node):
-        yield node.read(0.25)
+        yield node.read(10)
 
 
 def values(captures, count):
-    found = (capture for capture in itertools.islice(captures, count + 20) if not isinstance(capture.value, Skip))
+    found = (
+        capture for capture in itertools.islice(captures, count + 4 * PATIENCE) if not isinstance(capture.value, Skip)
+    )
     return list(itertools.islice(found, count))
 
 
 def test_traces_arrive_whole_with_their_age_and_a_break_starts_an_epoch(address):
-    with subscribing(address, timeout=0.3) as captures:
+    with subscribing(address, timeout=2.5) as captures:
         with publishing(address, age=0.1):
             before = values(captures, 5)
-            assert 0.1 <= time.monotonic() - before[-1].arrival < 0.2
+            ages = (time.monotonic() - each.arrival for each in itertools.islice(captures, 30 * PATIENCE))
+            assert next(age for age in ages if age < 0.2) >= 0.1
         silence = next(capture for capture in captures if isinstance(capture.value, Skip))
         with publishing(address):
             after = values(captures, 3)
@@ -84,7 +88,7 @@ def test_traces_arrive_whole_with_their_age_and_a_break_starts_an_epoch(address)
 def test_another_program_reads_records_with_zeromq_and_msgpack_alone(address):
     with publishing(address, lambda number: Records(({"hr_bpm": 72.0},))), zmq.Context() as context:
         with context.socket(zmq.SUB) as socket:
-            socket.rcvtimeo = 5000
+            socket.rcvtimeo = 1000 * PATIENCE
             socket.subscribe(b"door\0")
             socket.connect(address)
             _topic, header, *_arrays = socket.recv_multipart()
@@ -153,7 +157,9 @@ def test_a_graph_goes_on_from_traces_sent_by_another(address):
         return Keyed({3: Sample(rgb.astype(np.float32), np.ones(64, np.float32), zeros, zeros[:3])})
 
     with publishing(address, pulsing):
-        records = api.records(api.load("examples/receive_traces", {"window.seconds": 4}), f"{address}#door")
-        reading = next(row for row in itertools.islice(records, 12) if row["status"] == "ok")
+        records = api.records(
+            api.load("examples/receive_traces", {"window.seconds": 4, "max_latency": 10}), f"{address}#door"
+        )
+        reading = next(row for row in itertools.islice(records, PATIENCE) if row["status"] == "ok")
         records.close()
     assert (reading["source"], reading["face"], reading["hr_bpm"]) == ("door", 3, pytest.approx(90, abs=1))

@@ -9,20 +9,23 @@ import support
 from rppg_engine.engine import Skip
 from support.live import reading
 from support.needs import program
+from support.servers import wait_for
 
 pytestmark = pytest.mark.realtime
 
 UNPLUG = """
-import os, pathlib, time
+import logging.handlers, os, pathlib
 from support.live import is_frame, reading, until
+from support.servers import wait_for
 
+logging.basicConfig(handlers=[logging.StreamHandler(), heard := logging.handlers.BufferingHandler(99)])
 unplugged = pathlib.Path(os.environ["UNPLUGGED"])
 with reading("/dev/video987") as (captures, counters):
     read = until(captures, frames=3)
     # The reader is busy, so packets are still waiting when the device goes.
-    time.sleep(0.3)
+    wait_for(lambda: counters["pictures_received"] > 10)
     unplugged.touch()
-    time.sleep(0.3)
+    wait_for(lambda: heard.buffer)
     read += until(captures, skips=1)
     unplugged.unlink()
     read += until(captures, frames=3)
@@ -46,4 +49,5 @@ def test_a_camera_that_is_unplugged_with_frames_waiting_reads_again(tmp_path):
 def test_a_missing_device_is_named_and_retried(caplog):
     with reading("/dev/video987") as (captures, _):
         assert next(captures).value == Skip("disconnected")
+        wait_for(lambda: caplog.messages)
     assert caplog.messages == ["/dev/video987: no such file or directory; retrying"]

@@ -8,8 +8,21 @@ import pytest
 from rppg_engine.engine import Skip, UsageError
 from rppg_engine.tools.rigs.soak import publisher
 from rppg_engine.tools.rigs.soak.servers import Child
-from support.live import FPS, LENGTH, Frames, assert_in_step, assert_unbroken, frames_of, numbered_clip, reading, until
-from support.numbered_video import SKIN, colour_of, encode, number_of, picture
+from support.live import (
+    FPS,
+    LENGTH,
+    Frames,
+    assert_in_step,
+    assert_unbroken,
+    frames_of,
+    is_frame,
+    numbered_clip,
+    places_read,
+    reading,
+    until,
+    up_to,
+)
+from support.numbered_video import SKIN, colour_of, encode, picture
 from support.rtsp_relay import Relay, shifted
 from support.servers import media_server, publishing, wait_for
 
@@ -31,8 +44,7 @@ def test_a_wrong_clock_is_named_and_frames_get_their_true_times(tmp_path, clip, 
     restamp = Frames(lambda packet, frame: shifted(packet, frame / stamped - frame / FPS))
     with media_server(tmp_path) as server, publishing(clip, server.url()), Relay(server.port, restamp) as relay:
         with reading(relay.url) as (captures, _):
-            while not (next(captures).new_epoch and caplog.messages):
-                pass
+            up_to(captures, lambda read: read[-1].new_epoch and caplog.messages)
             read = until(captures, frames=45)
         assert relay.connections == 1
     assert_unbroken(read)
@@ -55,10 +67,9 @@ def test_a_link_that_is_too_slow_is_dropped_and_not_taken_for_a_wrong_clock(tmp_
         media_server(tmp_path) as server,
         publishing(clip, server.url()),
         Relay(server.port, throttle) as relay,
-        reading(relay.url) as (captures, _),
+        reading(relay.url, max_latency=0.25) as (captures, _),
     ):
-        while not caplog.messages:
-            next(captures)
+        up_to(captures, lambda _: caplog.messages)
     assert "fallen behind" in caplog.messages[0]
 
 
@@ -71,13 +82,12 @@ def test_the_time_to_answer_is_not_the_time_to_notice_a_stall(tmp_path, clip):
         media_server(tmp_path) as server,
         publishing(clip, server.url()),
         Relay(server.port, edit=wake) as relay,
-        reading(relay.url, timeout=1) as (captures, _),
+        reading(relay.url, timeout=2.5, connect_timeout=120) as (captures, _),
     ):
-        until(captures, frames=3, seconds=20)
+        until(captures, frames=3)
         assert relay.connections == 1
         relay.tamper = lambda packet: packet if relay.connections > 1 else None
-        until(captures, skips=1)
-        until(captures, frames=3)
+        up_to(captures, lambda read: is_frame(read[-1]) and read[-1].new_epoch)
         assert relay.connections == 2
 
 
@@ -95,7 +105,7 @@ def test_a_camera_that_offers_only_udp_is_read(tmp_path, clip, caplog):
             assert_unbroken(until(captures, frames=10))
         assert not caplog.messages
         with reading(relay.url, transport="tcp") as (captures, _):
-            until(captures, skips=1)
+            up_to(captures, lambda _: caplog.messages)
     assert "does not offer that transport" in caplog.messages[0]
 
 
@@ -162,8 +172,8 @@ def test_frames_that_depend_on_damaged_h265_stay_out(tmp_path, fault):
         Child(publisher.command(clip, relay.url), tmp_path / "publisher.log"),
         reading(server.url()) as (captures, counters),
     ):
-        read = until(captures, frames=35, seconds=30)
-    assert {number_of(each.value) % 30 for each in frames_of(read)} == set(range(24))
+        read = up_to(captures, lambda read: len(frames_of(read)) >= 35 and places_read(read) >= set(range(24)))
+    assert max(places_read(read)) < 24
     assert counters["frames_damaged"] >= 5
     assert_in_step(read)
 
@@ -201,7 +211,7 @@ def test_a_password_that_stops_working_is_tried_three_times_in_all(tmp_path, cli
         digest_server(tmp_path) as server,
         publishing(clip, server.url()),
         Relay(server.port, edit=change_password) as relay,
-        reading(relay.url.replace("//", "//me:right@"), timeout=0.5) as (captures, _),
+        reading(relay.url.replace("//", "//me:right@"), timeout=2.5) as (captures, _),
     ):
         until(captures, frames=1)
         changed, relay.tamper = True, lambda packet: None

@@ -29,7 +29,7 @@ def test_sparse_aac_arrives_whole_on_frames_that_are_thinned(tmp_path):
     subprocess.run([program("ffmpeg"), "-v", "error", *inputs, *coding, clip := tmp_path / "a.mp4"], check=True)
     frames = []
     with media_server(tmp_path) as server, publishing(clip, server.url()):
-        graph = api.load("relight").upstream_of(["camera"]).add("slow", Slow(), frame="camera")
+        graph = api.load("relight", {"max_latency": 1}).upstream_of(["camera"]).add("slow", Slow(), frame="camera")
         for _, (_, frame) in api.tap(graph, server.url(), "slow"):
             frames += [frame] if isinstance(frame, Frame) else []
             if frames and frames[-1].time - frames[0].time > 5:

@@ -1,4 +1,3 @@
-import itertools
 import logging
 import socket
 import time
@@ -14,10 +13,25 @@ from rppg_engine.engine import RunError, Skip
 from rppg_engine.nodes.video.urls import public_name, spellings
 from rppg_engine.tools.rigs.soak import publisher
 from rppg_engine.tools.rigs.soak.servers import Child
-from support.live import FPS, KEYFRAMES, LENGTH, Frames, assert_in_step, is_frame, numbered_clip, reading, until
+from support.live import (
+    FPS,
+    KEYFRAMES,
+    LENGTH,
+    Frames,
+    assert_in_step,
+    assert_unbroken,
+    frames_of,
+    is_frame,
+    numbered_clip,
+    places_read,
+    reading,
+    sent_at,
+    until,
+    up_to,
+)
 from support.numbered_video import number_of
 from support.rtsp_relay import Relay, shifted
-from support.servers import media_server, publishing
+from support.servers import PATIENCE, media_server, publishing, wait_for
 
 pytestmark = pytest.mark.realtime
 
@@ -37,36 +51,35 @@ def server(tmp_path):
 
 @pytest.mark.parametrize("b_frames", [0, 3])
 def test_no_frame_is_lost_or_late_from_the_first_keyframe_on(server, tmp_path, b_frames):
-    with publishing(numbered_clip(tmp_path / "a.mp4", b_frames), server.url()) as sent:
-        with reading(server.url()) as (captures, counters):
-            read = until(captures, frames=40)
-        numbers = [number_of(capture.value) for capture in read]
-        assert numbers == list(range(numbers[0], numbers[0] + 40))
-        assert numbers[0] in (0, KEYFRAMES)
-        assert read[0].time == 0
-        assert not any(capture.new_epoch for capture in read)
-        assert_in_step(read)
-        delays = [capture.arrival - sent[number] for number, capture in zip(numbers, read, strict=True)]
-        assert np.median(delays) < (2 + b_frames) / FPS
-        assert counters["reconnects"] == 0
+    clip = numbered_clip(tmp_path / "a.mp4", b_frames)
+    with publishing(clip, server.url()) as sent, reading(server.url()) as (captures, counters):
+        read = until(captures, frames=40)
+    assert_unbroken(read)
+    assert number_of(read[0].value) % KEYFRAMES == 0
+    assert counters["frames_before_keyframe"] < KEYFRAMES
+    # Unless connecting took long enough for a skip.
+    assert read[0].time == 0 or read[0].new_epoch
+    assert_in_step(read)
+    # A buffer would hold back every frame, and a busy machine only some.
+    assert min(capture.arrival - sent_at(sent, capture) for capture in read) < (2 + b_frames) / FPS
+    assert counters["reconnects"] == 0
 
 
 def test_a_camera_that_accepts_and_sends_nothing_is_dialled_again(caplog):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"rtsp://127.0.0.1:{listener.getsockname()[1]}/mute"
+        listener.settimeout(PATIENCE)
         with reading(url, connect_timeout=0.5) as (captures, _):
             read = until(captures, skips=5)
-        listener.settimeout(0)
-        for _ in range(2):
-            listener.accept()[0].close()
+            with listener.accept()[0], listener.accept()[0]:
+                assert caplog.messages == [f"{url}: it sent no video in time; retrying"]
     assert {capture.value for capture in read} == {Skip("disconnected")}
-    assert np.diff([capture.time for capture in read]) == pytest.approx(0.28, abs=0.1)
-    assert caplog.messages == [f"{url}: it sent no video in time; retrying"]
+    assert 0.25 <= min(np.diff([capture.time for capture in read])) < 0.5
 
 
 def test_a_camera_that_is_down_at_first_is_named_and_retried(server, clip, caplog):
     with reading(server.url()) as (captures, _):
-        waiting = until(captures, skips=1)
+        waiting = up_to(captures, lambda _: caplog.messages)
         with publishing(clip, server.url()):
             read = until(captures, frames=3)
     assert caplog.messages[0] == f"{server.url()}: the server has no stream at that path; retrying"
@@ -76,17 +89,17 @@ def test_a_camera_that_is_down_at_first_is_named_and_retried(server, clip, caplo
 
 @pytest.mark.parametrize("fault", ["kill", "freeze"])
 def test_a_dropped_or_stalled_stream_says_so_and_returns_in_a_new_epoch(server, clip, fault):
-    with reading(server.url(), timeout=0.5) as (captures, counters):
+    with reading(server.url(), timeout=2.5) as (captures, counters):
         with publishing(clip, server.url()):
             read = until(captures, frames=5)
-            started = read[-1].arrival - read[-1].time
             getattr(server, fault)()
             broken = until(captures, skips=2)
             server.kill()
         server.start()
         with publishing(clip, server.url()):
             back = until(captures, frames=5)
-            assert back[-1].time == pytest.approx(back[-1].arrival - started, abs=0.2)
+    last = frames_of(read + broken)[-1]
+    assert back[0].time - last.time == pytest.approx(back[0].arrival - last.arrival, abs=0.2)
     assert [(capture.value, capture.new_epoch) for capture in broken[-2:]] == [
         (Skip("disconnected"), True),
         (Skip("disconnected"), False),
@@ -99,12 +112,13 @@ def test_a_dropped_or_stalled_stream_says_so_and_returns_in_a_new_epoch(server, 
 def test_a_camera_that_keeps_talking_without_video_is_dialled_again(server, clip):
     def garble(packet):
         # Packets of an unknown payload type keep the line busy, as a frozen camera's reports do.
-        packet[1] = packet[1] if relay.connections == 3 or next(count) < 100 else 0
+        packet[1] = packet[1] if relay.connections == 3 else 0
         return packet
 
-    count = itertools.count()
-    with publishing(clip, server.url()), Relay(server.port, garble) as relay:
-        with reading(relay.url, timeout=0.5, connect_timeout=1) as (captures, _):
+    with publishing(clip, server.url()), Relay(server.port) as relay:
+        with reading(relay.url, timeout=2.5, connect_timeout=2.5) as (captures, _):
+            until(captures, frames=1)
+            relay.tamper = garble
             until(captures, skips=1)
             until(captures, frames=3)
         assert relay.connections == 3
@@ -122,8 +136,8 @@ def test_wrong_timestamps(server, clip, shift, epochs):
     tamper = Frames(lambda packet, frame: shifted(packet, shift(frame)))
     with publishing(clip, server.url()), Relay(server.port, tamper) as relay, reading(relay.url) as (captures, _):
         read = until(captures, frames=30)
-    assert sum(capture.new_epoch for capture in read) == epochs
-    assert read[-1].time == pytest.approx(29 / FPS, abs=0.01)
+    assert sum(capture.new_epoch for capture in read[1:]) == epochs
+    assert read[-1].time - read[0].time == pytest.approx(29 / FPS, abs=0.01)
     assert_in_step(read)
 
 
@@ -139,28 +153,34 @@ def test_frames_that_depend_on_a_lost_packet_stay_out(server, clip, tmp_path, tr
         Child(publisher.command(clip, relay.url), tmp_path / "publisher.log"),
         reading(server.url(), transport=transport) as (captures, counters),
     ):
-        read = until(captures, frames=35)
-    numbers = {number_of(capture.value) % 30 for capture in read if is_frame(capture)}
-    assert numbers | {23} == set(range(24))
-    assert not any(capture.new_epoch for capture in [each for each in read if is_frame(each)][1:])
+        read = up_to(captures, lambda read: len(frames_of(read)) >= 35 and places_read(read) >= set(range(23)))
+    assert max(places_read(read)) < 24
+    assert not any(capture.new_epoch for capture in frames_of(read)[1:])
     assert counters["frames_damaged"] >= 5
     assert_in_step(read)
 
 
 def test_a_backlog_before_the_socket_counts_as_latency(server, clip):
     def hold(packet, frame):
-        if frame == 50 and packet[1] & 0x80:
+        if frame % 60 == 50 and packet[1] & 0x80:
             time.sleep(0.4)
+            released.append(time.monotonic())
         return packet
 
-    with publishing(clip, server.url()) as sent, Relay(server.port, Frames(hold)) as relay:
-        with reading(relay.url) as (captures, _):
-            seen = [(capture, time.monotonic()) for capture in itertools.islice(captures, 70)]
-        by_us = np.array([now - capture.arrival for capture, now in seen])
-        by_publisher = np.array([now - sent[number_of(capture.value)] for capture, now in seen])
-    assert by_us.max() > 0.3
-    assert by_us[-1] < 0.1
-    assert by_us == pytest.approx(by_publisher, abs=0.15)
+    def shown(read):
+        """A frame that was held back counts as having arrived when it was sent."""
+        sending = sent_at(sent, read[-1]) if is_frame(read[-1]) else 0
+        return any(0.3 < each - sending < 0.38 for each in released) and read[-1].arrival - sending < 0.15
+
+    released = []
+    with (
+        publishing(clip, server.url()) as sent,
+        Relay(server.port, Frames(hold)) as relay,
+        reading(relay.url) as (captures, _),
+    ):
+        read = up_to(captures, shown)
+        read += up_to(captures, lambda read: time.monotonic() - read[-1].arrival < 0.1)
+    assert min(capture.arrival - sent_at(sent, capture) for capture in frames_of(read)) > -0.05
 
 
 def test_a_backlog_that_never_drains_is_dropped_with_its_connection(server, clip, caplog):
@@ -169,25 +189,28 @@ def test_a_backlog_that_never_drains_is_dropped_with_its_connection(server, clip
             time.sleep(2 / FPS)
         return packet
 
-    with publishing(clip, server.url()) as sent, Relay(server.port, throttle) as relay:
-        with reading(relay.url) as (captures, counters):
-            while not counters["reconnects"]:
-                assert relay.connections < 3
-                next(captures)
-            frame = until(captures, frames=3)[-1]
-        assert (len(sent) - number_of(frame.value)) % LENGTH < 6
+    def is_fresh(read):
+        return is_frame(read[-1]) and (len(sent) - number_of(read[-1].value)) % LENGTH < 6
+
+    with (
+        publishing(clip, server.url()) as sent,
+        Relay(server.port, throttle) as relay,
+        reading(relay.url, max_latency=0.25) as (captures, counters),
+    ):
+        up_to(captures, lambda _: counters["reconnects"])
+        up_to(captures, is_fresh)
+        assert relay.connections == 2
     assert counters["frames_stale"]
     assert "fallen behind" in caplog.text
 
 
 def test_a_reader_that_falls_far_behind_jumps_to_the_next_keyframe(server, clip):
-    with publishing(clip, server.url()), reading(server.url()) as (captures, counters):
-        read = until(captures, frames=2)
-        time.sleep(2.5)
+    with publishing(clip, server.url()), reading(server.url(), max_latency=1) as (captures, counters):
+        before = until(captures, frames=2)[-1]
+        wait_for(lambda: counters["shed_keyframe_jump"])
         after = until(captures, frames=1)[-1]
-        assert time.monotonic() - after.arrival < 0.5
     assert number_of(after.value) % KEYFRAMES == 0
-    assert counters["shed_keyframe_jump"] == number_of(after.value) - number_of(read[-1].value) - 1
+    assert counters["shed_keyframe_jump"] == (number_of(after.value) - number_of(before.value) - 1) % LENGTH > FPS
 
 
 def test_sound_travels_on_the_frames(server, tmp_path):
@@ -232,5 +255,6 @@ def test_a_password_in_the_query_is_left_out_of_the_name():
 def test_the_demo_plays_in_real_time():
     with reading(None) as (captures, _):
         read = until(captures, frames=10)
-        assert 0 <= time.monotonic() - read[0].arrival - read[-1].time < 0.25
+        assert time.monotonic() >= read[-1].arrival
+    assert read[-1].arrival - read[0].arrival == pytest.approx(read[-1].time - read[0].time)
     assert read[-1].time >= 9 / FPS

@@ -236,9 +236,9 @@ def test_the_page_measures_its_visitor_as_the_file_is_measured(page, camera_file
         page.get_by_role("button", name="Finish now").click()
         expect(page.locator(".message")).to_contain_text("Your result")
         (result,) = api.measure(clip)
-        # On a busy machine Chromium plays the clip slowly, and its pulse with it.
-        played_bpm = result["hr_bpm"] * frames / seconds / 30
-        assert int(page.locator("#visit .bpm").inner_text()) == pytest.approx(played_bpm, abs=2)
+        # On a busy machine Chromium is behind with the clip: evenly, which slows its pulse, or by pauses, which do not.
+        least, most = sorted([result["hr_bpm"] * frames / seconds / 30, result["hr_bpm"]])
+        assert least - 2 <= int(page.locator("#visit .bpm").inner_text()) <= most + 2
         assert page.locator("video").evaluate("video => video.srcObject") is None
         process.terminate()
         assert (process.wait(60), process.stdout.read(), list(tmp_path.iterdir())) == (0, "", [])

@@ -30,7 +30,7 @@ def start_visit(port):
         answer = ask(port, "/visits?width=4&height=2", "POST", **SCRIPT)
         return answer.status == 201 and f"/visits/{json.loads(answer.text)['key']}"
 
-    return wait_for(started, 60)
+    return wait_for(started)
 
 
 def frames(*times):
@@ -122,7 +122,7 @@ def test_the_network_needs_a_token_and_a_taken_port_is_named(monkeypatch):
 
 def test_a_hangup_is_named_and_is_no_success():
     with serving("examples/fixed_box") as (port, process):
-        wait_for(lambda: '"ok"' in ask(port, "/healthz").text, 60)
+        wait_for(lambda: '"ok"' in ask(port, "/healthz").text)
         process.send_signal(signal.SIGHUP)
         assert process.wait(60) == 1
         assert "SIGHUP" in process.stderr.read()

@@ -33,7 +33,8 @@ _HEADERS = {
 # Any other condition of a source is `disconnected` to the health check.
 _HEALTH = {name: name for name in ("ok", "queued", "stalled", "ended")} | {"stopped": "ended", "failed": "ended"}
 _POLL_SECONDS, _POLL_STEPS = 0.5, 10
-_FAREWELL_SECONDS = 0.3
+# Only a page that is open is waited for, and a busy browser takes this long to ask again.
+_FAREWELL_SECONDS = 2.0
 
 
 class Site:
