@@ -39,8 +39,11 @@ def refuse_overwriting(graph: Graph, sources: Mapping[str, Source]) -> None:
         for path in step.node.writes():
             if any(_same_file(path, each) for each in inputs):
                 raise UsageError(f"{path} is an input of this run, so it cannot be an output")
-            if written.setdefault(path.resolve(), step.name) != step.name:
-                raise step.error(f"{written[path.resolve()]!r} writes {path} too")
+            if (other := written.get(path.resolve())) == step.name:
+                raise UsageError(f"{path} is named for two outputs; give each a file of its own")
+            if other:
+                raise step.error(f"{other!r} writes {path} too")
+            written[path.resolve()] = step.name
             if len(sources) > 1 and not isinstance(step.node, Sink):
                 raise UsageError(f"{path} can hold only one source; give -o a folder, or run each source by itself")
 

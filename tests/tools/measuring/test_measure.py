@@ -115,6 +115,12 @@ def test_bad_options_are_named(options, cause):
         api.measure("face.mp4", **options)
 
 
+def test_one_file_cannot_take_both_the_results_and_the_pulse(tmp_path):
+    result = rppg_engine("measure", clip(72), "-o", "a.csv", "--pulse", "./a.csv", cwd=tmp_path)
+    assert (result.returncode, "a.csv is named for two outputs" in result.stderr) == (2, True)
+    assert not list(tmp_path.iterdir())
+
+
 def test_the_real_reference_is_read_within_one_and_a_half_beats(data):
     (result,) = api.measure(data / "footage/reference-still.mp4")
     assert result["hr_bpm"] == pytest.approx(75.8, abs=1.5)
