@@ -16,7 +16,7 @@ from rppg_engine.engine.graph.wiring import Graph
 from rppg_engine.engine.message import Message, Payload, Skip, Tick
 from rppg_engine.engine.node import Sink
 from rppg_engine.engine.runtime.inputs import refuse_overwriting, sources_for
-from rppg_engine.engine.runtime.launcher import CLOSING_SECONDS, Launcher
+from rppg_engine.engine.runtime.launcher import Launcher
 from rppg_engine.engine.runtime.memory import MemoryTrimmer
 from rppg_engine.engine.runtime.overload import Overload
 from rppg_engine.engine.runtime.plan import Lane, placements
@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 
 WATCH_SECONDS = 0.2
 STOPPING_SECONDS = 0.9
+STUCK_SINK_SECONDS = 1.5
 SUSPENDED_SECONDS = 1.0
 # Files that a worker may have finished while a long one before them is still running.
 FILES_AHEAD = 4
@@ -219,11 +220,14 @@ class Run:
         sinks.stop()
         for each in self._lanes:
             each.end()
-        live = any(each.lane.live for each in self._lanes)
-        deadline = self._clock() + (CLOSING_SECONDS if not in_order else LIVE_STALL_SECONDS if live else math.inf)
+        patient, began = in_order and not any(each.lane.live for each in self._lanes), self._clock()
         with closing(sinks):
-            while not sinks.are("done") and self._clock() < min(
-                deadline, (self._stop_by or math.inf) + CLOSING_SECONDS
-            ):
+            while not sinks.are("done"):
+                # A sink that is merely slow gets to finish its file. One that is stuck would only hold up the exit.
+                hurried = self._stop_by or not in_order
+                if hurried and sinks.are_stuck(STUCK_SINK_SECONDS):
+                    break
+                if (hurried or not patient) and self._clock() > max(began, self._stop_by or 0) + LIVE_STALL_SECONDS:
+                    break
                 self._changed.wait(0.02)
                 self._changed.clear()

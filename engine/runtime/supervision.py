@@ -192,6 +192,10 @@ class SupervisedSinks:
     def are(self, state: Literal["ready", "done"]) -> bool:
         return all(each.state == state for each in self._statuses())
 
+    def are_stuck(self, seconds: float) -> bool:
+        """Whether each that is not done has spent that long on one message."""
+        return all(each.state == "done" or each.busy_seconds > seconds for each in self._statuses())
+
     def have_seen_end_of(self, lane: Lane) -> bool:
         return all(lane.identity in each.lanes_ended for each in self._statuses())
 

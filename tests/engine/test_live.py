@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from rppg_engine.engine import RunError
+from rppg_engine.engine import Payload, RunError, Sink
 from rppg_engine.engine.runtime.run import Run
 from rppg_engine.engine.runtime.streaming import messages_of
 from support.command import rppg_engine
@@ -83,6 +83,21 @@ def test_a_live_source_restarts_in_a_new_epoch_and_its_neighbour_never_notices(t
     assert times == sorted(times)
     assert [value for _, value in seen["b"]] == [sum(range(6 * count + 7)) for count in range(len(seen["b"]))]
     assert {name: source.restarts for name, source in run.statistics().sources.items()} == {"a": 1, "b": 0}
+
+
+@pytest.mark.realtime
+def test_a_stopped_run_waits_for_a_sink_that_is_slow_to_finish(tmp_path):
+    class Closing(Sink):
+        def process(self, value: Payload) -> None:
+            pass
+
+        def finish(self, complete):
+            time.sleep(2)
+            (tmp_path / "finished").touch()
+
+    with closing(messages_of(Run(chain(camera(PATIENCE)).add("closing", Closing(), value="n0")), ["n0"])) as stream:
+        next(stream)
+    assert (tmp_path / "finished").exists()
 
 
 @pytest.mark.realtime
