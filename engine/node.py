@@ -113,14 +113,18 @@ class Buffered(Node):
 
 
 class Batched(Node):
-    """Does part of its work for many inputs at once, where the cost of each array call would otherwise dominate.
+    """Works on many inputs at once, where the cost of each array call would otherwise dominate. A batch is the values
+    of all keys and, on a file, of several periodic ticks. The node defines one or both of two methods, whose arguments
+    are named as those of `process` and hold one sequence each, and which return one result for each position.
 
-    `prepare` is that part. Its arguments are named after ports and hold one sequence each, with the values of all
-    keys and, on a file, of several periodic ticks. It returns one result for each, and may use what `open` acquired
-    but no state of the stream. `process` is called as in any node, and fetches its own result with `prepared`.
+    `prepare` gets the values of all keys. It may use what `open` acquired but no state of the stream. Each call
+    fetches its own result with `prepared`.
+
+    `process_many` is called in place of `process`, with one key's consecutive calls, so it may keep state.
     """
 
     prepare: ClassVar[Callable[..., Sequence[Any]]]
+    process_many: ClassVar[Callable[..., Sequence[Any]]]
 
     @cached_property
     def _batch(self) -> dict[tuple[int, ...], Any]:

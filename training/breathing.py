@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
-from rppg_engine.nodes.breathing.evidence import RATES, Doubles, evidence_of
+from rppg_engine.nodes.breathing.evidence import RATES, evidence_of
 from rppg_engine.nodes.breathing.rate import TOLERANCE, Net
-from rppg_engine.nodes.breathing.traces import beat_traces, body_traces
+from rppg_engine.nodes.breathing.traces import all_traces, body_traces
 from rppg_engine.nodes.pulse.beats import NO_BEATS, Beats, find_beats
+from rppg_engine.nodes.signal.arrays import Doubles
 from rppg_engine.nodes.signal.payloads import Window
 from rppg_engine.nodes.simulation.pulses import Rhythm
 from rppg_engine.training.datasets.bidmc import Stay, stays
@@ -55,7 +56,7 @@ def example(stay: Stay, seconds: int, random: np.random.Generator) -> tuple[NDAr
     rgb = np.exp(np.outer([1, 0, 0], redness))[None]
     window = Window(rgb, np.ones((1, times.size)), np.outer([0, -1], rises[3]), None, _HZ, _HZ, shoulders=rises[:3])
     truth = stay.breathing_rate(played[0], played[-1])
-    return body_traces(window), beats, speed * truth if truth and (in_pulse or modulated or in_body) else None
+    return body_traces([window])[0], beats, speed * truth if truth and (in_pulse or modulated or in_body) else None
 
 
 def _healthy_pulse(bpm: float, breath: Doubles, random: np.random.Generator) -> Doubles:
@@ -93,7 +94,7 @@ def fit(people: list[Stay], count: int = _EXAMPLES) -> Net:
     """Makes the rates within the tolerance of the truth likeliest, or else "no breathing"."""
     rows, right = [], np.zeros((count, RATES.size + 1), bool)
     for index, (body, beats, truth) in enumerate(examples(people, count)):
-        rows.append(evidence_of(np.vstack([body, beat_traces(beats, 0.3, body.shape[1])])).table.astype(np.float32))
+        rows.append(evidence_of(all_traces(body, beats, 0.3)[None]).table[0].astype(np.float32))
         right[index, :-1] = truth is not None and np.abs(RATES - truth) <= TOLERANCE
         right[index, -1] = not right[index].any()
     table: Any = np.concatenate(rows)

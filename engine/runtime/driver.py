@@ -146,6 +146,9 @@ class Driver:
             arguments[name] = value
         if self._ports.tick_argument:
             arguments[self._ports.tick_argument] = tick
+        return self._result(node, arguments)
+
+    def _result(self, node: Node, arguments: dict[str, Any]) -> Any:
         result = node.process(**arguments)
         return result if self._output_is_elsewhere else self._checked(result)
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from rppg_engine.engine.graph.wiring import Graph
 from rppg_engine.engine.message import Payload
 from rppg_engine.engine.node import Sink, Source
-from rppg_engine.engine.runtime.driver_kinds import BATCH_TICKS
+from rppg_engine.engine.runtime.batches import BATCH_TICKS
 from rppg_engine.engine.transport.edges import Edge
 
 # Messages that may be on their way to one consumer. Periodic ones fill a batch, or bridge a sink's bad minute.
 FRAME_CREDITS = 8
-PERIODIC_CREDITS = 2 * BATCH_TICKS
+PERIODIC_CREDITS = BATCH_TICKS + FRAME_CREDITS
 PERIODIC_SINK_CREDITS = 64
 # A process costs as much memory as three cameras, and its interpreter keeps up with four of any size.
 CAMERAS_PER_PROCESS = 4

@@ -5,11 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
 from rppg_engine.nodes.breathing.shoulders import RATE_HZ
-
-Doubles = NDArray[np.float64]
+from rppg_engine.nodes.signal.arrays import Doubles, Floats, mean, transform
 
 _BINS = np.arange(1.0, 60.1, 0.5)
 RATES = _BINS[(_BINS >= 4) & (_BINS <= 46)]
@@ -27,32 +25,32 @@ class Evidence(NamedTuple):
     """There are four kinds of trace: the movement with the clearest line, colour, the beats' heights and intervals."""
 
     table: Doubles
-    """(rates, 27): what the net in `rate.py` reads."""
+    """(stretches, rates, 27): what the net in `rate.py` reads."""
     power: Doubles
-    """(kinds, rates): the spectrum of each kind's level."""
+    """(stretches, kinds, rates): the spectrum of each kind's level."""
     prominence: Doubles
-    """(kinds, rates): the logarithm of each line's power over that of its flanks; 0 or more."""
+    """(stretches, kinds, rates): the logarithm of each line's power over that of its flanks; 0 or more."""
     shoulders_over_head: Doubles
-    """(rates,): the logarithm of the power in the shoulders over that in the head."""
+    """(stretches, rates): the logarithm of the power in the shoulders over that in the head."""
 
 
-def evidence_of(traces: NDArray[np.float32]) -> Evidence:
-    """`traces` (7, samples) is `body_traces` above `beat_traces`, with NaN in gaps."""
-    seconds = np.isfinite(traces[0]).sum() / RATE_HZ
+def evidence_of(traces: Floats) -> Evidence:
+    """`traces` (stretches, 7, samples) are from `all_traces`, with NaN in gaps."""
+    seconds = np.isfinite(traces[:, :1]).sum(axis=2, keepdims=True) / RATE_HZ
     changes = np.nan_to_num(traces.astype(np.float64))
     # The shoulders against the head, which a shaking camera leaves alone. With no shoulders in view it is the head's
     # own rise. That never competes by itself, since a sway of the head can be more regular than breaths are.
-    changes = np.vstack([changes[:3], changes[:3].mean(axis=0) - changes[3], changes[3:]])
-    changes -= changes.mean(axis=1, keepdims=True)
+    changes = np.insert(changes, 3, changes[:, :3].mean(axis=1) - changes[:, 3], axis=1)
+    changes -= mean(changes)
     # A shift in the seat is a few large steps, which would otherwise flood every rate.
-    limit = 3 * np.abs(changes).mean(axis=1, keepdims=True)
-    size = min(changes.shape[1], round(_SEGMENT_SECONDS * RATE_HZ))
-    starts = np.linspace(0, changes.shape[1] - size, 1 + -(-(changes.shape[1] - size) // 25)).astype(int)
-    segments = sliding_window_view(np.clip(changes, -limit, limit), size, axis=1)[:, starts]
+    limit, samples = 3 * mean(np.abs(changes)), changes.shape[2]
+    size = min(samples, round(_SEGMENT_SECONDS * RATE_HZ))
+    starts = np.linspace(0, samples - size, 1 + -(-(samples - size) // 25)).astype(int)
+    segments = sliding_window_view(np.clip(changes, -limit, limit), size, axis=2)[:, :, starts]
     waves, line, below, above, lobe = _bases(size)
-    power = (((segments - segments.mean(axis=2, keepdims=True)) @ waves) ** 2).mean(axis=1)
+    power = (transform(segments - mean(segments), waves) ** 2).mean(axis=2)
     step = (2 * np.sin(np.pi * _BINS / 60 / RATE_HZ)) ** 2
-    power = power[:, : _BINS.size] + power[:, _BINS.size :]
+    power = power[..., : _BINS.size] + power[..., _BINS.size :]
     floored = power + _FLOORS[:, None] ** 2 * step
 
     lines = floored @ line
@@ -61,17 +59,17 @@ def evidence_of(traces: NDArray[np.float32]) -> Evidence:
     prominence = np.maximum(over_below + over_above, 0) / 2
     # Between the spectrum of the levels, which drift rules, and that of their changes, which harmonics rule.
     tilt = (_BINS >= 3) * _BINS**-1.5
-    share = -np.log(1 - 0.95 * (power * tilt) @ lobe / (floored @ tilt)[:, None])
-    at_rate = [each[:, _AT] for each in (over_below, over_above, share)]
-    terms = np.stack([*at_rate, prominence[:, _HALF], prominence[:, _TWICE], share[:, _HALF]], axis=1)
-    terms[5:, :3, RATES < _MAYER_WAVES] = 0
-    kinds = [int((prominence * np.sqrt(share))[:4, _AT].max(axis=1).argmax()), 5, 6, 7]
-    if not changes[6:].any():
-        terms[5] = 0  # Without a pulse, a rhythm in the colour is the light's.
-    shoulders_over_head = np.clip(np.log(lines[:3].max(axis=0) / lines[4]), -3, 3)[_AT]
-    common = [shoulders_over_head, np.log(RATES / 16), np.full(RATES.size, np.log(seconds / _SEGMENT_SECONDS))]
-    table = np.vstack([*terms[kinds], *common]).T
-    return Evidence(table, (power / step)[kinds][:, _AT], prominence[kinds][:, _AT], shoulders_over_head)
+    share = -np.log(1 - 0.95 * (power * tilt) @ lobe / (floored @ tilt)[..., None])
+    at_rate = [each[..., _AT] for each in (over_below, over_above, share)]
+    terms = np.stack([*at_rate, prominence[..., _HALF], prominence[..., _TWICE], share[..., _HALF]], axis=2)
+    terms[:, 5:, :3, RATES < _MAYER_WAVES] = 0
+    terms[~changes[:, 6:].any(axis=(1, 2)), 5] = 0  # Without a pulse, a rhythm in the colour is the light's.
+    clearest = (prominence * np.sqrt(share))[:, :4, _AT].max(axis=2).argmax(axis=1)
+    kinds = np.arange(len(traces))[:, None], [[movement, 5, 6, 7] for movement in clearest]
+    shoulders_over_head = np.clip(np.log(lines[:, :3].max(axis=1) / lines[:, 4]), -3, 3)[:, _AT]
+    common = np.broadcast_arrays(shoulders_over_head[:, None], np.log(RATES / 16), np.log(seconds / _SEGMENT_SECONDS))
+    table = np.concatenate([terms[kinds].reshape(len(traces), -1, RATES.size), *common], axis=1).mT
+    return Evidence(table, (power / step)[kinds][..., _AT], prominence[kinds][..., _AT], shoulders_over_head)
 
 
 @lru_cache(maxsize=4)

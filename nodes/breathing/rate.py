@@ -2,18 +2,22 @@
 
 import json
 import math
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rppg_engine.nodes.breathing.evidence import RATES, Doubles, evidence_of
+from rppg_engine.nodes.breathing.evidence import RATES, evidence_of
 from rppg_engine.nodes.breathing.shoulders import RATE_HZ
-from rppg_engine.nodes.breathing.traces import beat_traces
+from rppg_engine.nodes.breathing.traces import all_traces
 from rppg_engine.nodes.pulse.beats import Beats
 from rppg_engine.nodes.records.statuses import Status
+from rppg_engine.nodes.signal.arrays import Doubles, Floats
+from rppg_engine.nodes.signal.stacking import in_groups
 
 RANGE = (6.0, 40.0)
 """The breaths a minute that are reported."""
@@ -59,50 +63,65 @@ def _net() -> Net:
     return Net(**{name: np.array(values) for name, values in json.loads(WEIGHTS.read_bytes()).items()})
 
 
-def read_breathing(body: NDArray[np.float32], beats: Beats, start: float = 0.0, sure: float = SURE) -> Rate:
-    """The mean rate of `body` (5, samples), from `body_traces` with NaN in gaps, which starts at the beats' `start`.
+def read_breathing(body: Floats, beats: Beats, start: float = 0.0, sure: float = SURE) -> Rate:
+    """The mean rate of `body` (5, samples), from `body_traces` with NaN in gaps, which starts at the beats' `start`."""
+    return read_each([all_traces(body, beats, start)], sure)[0]
 
-    A long stretch is read in parts, of which half have to give a rate.
-    """
-    traces = np.vstack([body, beat_traces(beats, start, body.shape[1])])
-    traces[:, np.isnan(body[0])] = np.nan
-    parts = np.array_split(traces, max(1, math.ceil(body.shape[1] / RATE_HZ / SECONDS[1] - 0.25)), axis=1)
-    readings = [_read(part, sure) for part in parts]
+
+def read_each(stretches: Sequence[Floats], sure: float = SURE) -> list[Rate]:
+    """The mean rate of each of `all_traces`. A long one is read in parts, of which half have to give a rate."""
+    return in_groups(stretches, lambda each: each.shape, lambda alike: _read_in_parts(np.array(alike), sure))
+
+
+def _read_in_parts(traces: Floats, sure: float) -> list[Rate]:
+    parts = np.array_split(traces, max(1, math.ceil(traces.shape[2] / RATE_HZ / SECONDS[1] - 0.25)), axis=2)
+    return [_combined(readings) for readings in zip(*(_read(part, sure) for part in parts), strict=True)]
+
+
+def _combined(readings: Sequence[Rate]) -> Rate:
     rates = [each.per_minute for each in readings if each.per_minute is not None]
     if 2 * len(rates) >= len(readings):
-        return Rate(Status.OK, float(np.mean(rates)))
+        return Rate(Status.OK, fmean(rates))
     reasons = [each.status for each in readings if each.per_minute is None]
     return Rate(max(reasons, key=reasons.count))
 
 
-def _read(traces: NDArray[np.float32], sure: float) -> Rate:
-    seconds = np.isfinite(traces[0]).sum() / RATE_HZ
-    if seconds < SECONDS[0]:
-        return Rate(Status.TOO_SHORT)
+def _read(traces: Floats, sure: float) -> list[Rate]:
+    seconds = np.isfinite(traces[:, 0]).sum(axis=1) / RATE_HZ
+    readable, rates = np.flatnonzero(seconds >= SECONDS[0]), [Rate(Status.TOO_SHORT)] * len(traces)
+    if readable.size:
+        for row, rate, believed in zip(readable, *_likeliest(traces[readable], sure), strict=True):
+            rates[row] = _judged(float(rate), believed, seconds[row])
+    return rates
+
+
+def _likeliest(traces: Floats, sure: float) -> tuple[Doubles, NDArray[np.bool_]]:
+    """The likeliest rate of each stretch, and whether to believe it."""
     table, power, prominence, shoulders_over_head = evidence_of(traces)
     odds = np.exp(_net().scores(_net().hidden(table)))
-    peak = int(odds.argmax())
-    has_pulse = np.nan_to_num(traces[5:]).any()
-    kinds = np.s_[: None if has_pulse else 1]
-    rate = _centre(power[kinds], prominence[kinds, peak], peak)
-    chance = odds[np.abs(RATES - rate) <= TOLERANCE].sum() / (odds.sum() + 1)
-    if has_pulse:
-        plausible = rate <= _FASTEST_BY_PULSE or prominence[0, peak] > _SEEN
-    else:
-        plausible = shoulders_over_head[peak] > math.log(_RIGID)
-    if chance < sure or not plausible:
+    rows, peaks = np.arange(len(odds)), odds.argmax(axis=1)
+    has_pulse, at_peak = np.nan_to_num(traces[:, 5:]).any(axis=(1, 2)), prominence[rows, :, peaks]
+    weights = np.expm1(at_peak) ** 2 + 1e-9
+    weights[~has_pulse, 1:] = 0
+    rates = _centres(power, weights, RATES[peaks])
+    chance = np.vecdot(odds, np.abs(RATES - rates[:, None]) <= TOLERANCE) / (odds.sum(axis=1) + 1)
+    by_pulse = (rates <= _FASTEST_BY_PULSE) | (at_peak[:, 0] > _SEEN)
+    return rates, (chance >= sure) & np.where(has_pulse, by_pulse, shoulders_over_head[rows, peaks] > math.log(_RIGID))
+
+
+def _judged(rate: float, believed: bool, seconds: float) -> Rate:
+    if not believed:
         return Rate(Status.NO_BREATHS_SEEN if seconds >= 20 else Status.TOO_SHORT)
     if rate * seconds / 60 < _FEWEST_BREATHS:
         return Rate(Status.TOO_SHORT)
     return Rate(Status.OK, rate) if RANGE[0] - _ROUNDING <= rate <= RANGE[1] + _ROUNDING else Rate(Status.OUT_OF_RANGE)
 
 
-def _centre(power: Doubles, prominences: Doubles, peak: int) -> float:
-    """The centre of the line about `peak`, from the kinds that show it best. Uneven breaths make it broad."""
-    rate = float(RATES[peak])
+def _centres(power: Doubles, weights: Doubles, rates: Doubles) -> Doubles:
+    """The centre of the line about each rate, as a weighted mean over the kinds. Uneven breaths make it broad."""
     for _ in range(2):
-        near = np.abs(RATES - rate) <= min(3.5, 0.35 * rate)
-        lines = power[:, near] * RATES[near]
-        centres = (lines @ RATES[near] + 1e-30 * rate) / (lines.sum(axis=1) + 1e-30)
-        rate = float(np.average(centres, weights=np.expm1(prominences) ** 2 + 1e-9))
-    return rate
+        about = rates[:, None, None]
+        lines = power * RATES * (np.abs(RATES - about) <= np.minimum(3.5, 0.35 * about))
+        centres = (lines @ RATES + 1e-30 * rates[:, None]) / (lines.sum(axis=2) + 1e-30)
+        rates = np.vecdot(centres, weights) / weights.sum(axis=1)
+    return rates

@@ -1,5 +1,6 @@
 """The slow traces in which breathing shows, as changes from sample to sample at `RATE_HZ`."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -7,31 +8,36 @@ from numpy.typing import NDArray
 
 from rppg_engine.nodes.breathing.shoulders import RATE_HZ
 from rppg_engine.nodes.pulse.beats import Beats
-from rppg_engine.nodes.signal.arrays import to_host
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.signal.payloads import Window
-
-Floats = NDArray[np.float32]
+from rppg_engine.nodes.signal.stacking import stack
 
 _SMOOTHING_SECONDS = 0.3  # half a Hann window, which keeps the pulse's harmonics from folding onto breathing rates
 
 
-def body_traces(window: Window) -> Floats:
-    """(5, samples): the rise of the three parts of the shoulders and of the head, and the skin's change in redness."""
-    rgb, weight, motion = map(to_host, (window.rgb, window.weight, window.motion))
-    red, green, _ = (weight.sum(axis=1) @ rgb.reshape(len(rgb), -1)).reshape(3, -1) + 1e-6
-    shoulders = np.zeros((3, red.size)) if window.shoulders is None else to_host(window.shoulders)
-    levels = np.vstack([shoulders, -motion[1], np.log(red / green)])
-    return np.asarray((levels - levels[:, :1]) @ _slow_changes(red.size, window.rate_hz), np.float32)
+def body_traces(windows: Sequence[Window]) -> list[Floats]:
+    """(5, samples) for each of windows of one shape: the rise of the three parts of the shoulders and of the head, and
+    the skin's change in redness.
+    """
+    rgb, weight, motion = (stack([getattr(each, name) for each in windows]) for name in ("rgb", "weight", "motion"))
+    colour = (weight.sum(axis=2)[:, None] @ rgb.reshape(*rgb.shape[:2], -1)).reshape(len(rgb), 3, -1) + 1e-6
+    levels = np.zeros((len(rgb), 5, rgb.shape[-1]))
+    if windows[0].shoulders is not None:
+        levels[:, :3] = stack([each.shoulders for each in windows])
+    levels[:, 3], levels[:, 4] = -motion[:, 1], np.log(colour[:, 0] / colour[:, 1])
+    return [*np.asarray((levels - levels[..., :1]) @ _slow_changes(rgb.shape[-1], windows[0].rate_hz), np.float32)]
 
 
-def beat_traces(beats: Beats, start: float, samples: int) -> Floats:
-    """(2, samples) from `start` on, in the beats' own seconds: the change in their height, and in their interval."""
-    known = np.isfinite(beats.intervals)
-    if not known.any():
-        return np.zeros((2, samples), np.float32)
-    grid = start + np.arange(-1, samples) / RATE_HZ
-    heights = np.interp(grid, beats.times, beats.heights)
-    return np.diff([heights, np.interp(grid, beats.times[1:][known], beats.intervals[known])]).astype(np.float32)
+def all_traces(body: Floats, beats: Beats, start: float) -> Floats:
+    """(7, samples): `body`, which starts at the beats' `start`, and the change in their height and interval."""
+    traces, known = np.zeros((7, body.shape[1]), np.float32), np.isfinite(beats.intervals)
+    traces[:5] = body
+    if known.any():
+        grid = start + np.arange(-1, body.shape[1]) / RATE_HZ
+        heights = np.interp(grid, beats.times, beats.heights)
+        traces[5:] = np.diff([heights, np.interp(grid, beats.times[1:][known], beats.intervals[known])])
+    traces[:, np.isnan(body[0])] = np.nan
+    return traces
 
 
 @lru_cache(maxsize=4)

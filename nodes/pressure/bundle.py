@@ -80,10 +80,10 @@ class Network:
 
     def deviations(self, signals: NDArray[np.float32], prompts: NDArray[np.int64]) -> NDArray[np.float32]:
         """Each observation's SBP and DBP less the population's, (observations, 2), in mmHg."""
-        outputs = []
-        for start in range(0, len(signals), self._batch):
-            rows = np.arange(start, start + self._batch) % len(signals)
-            self._net.setInput(signals[rows], "signals")
-            self._net.setInput(self._table[prompts[rows]], "embeddings")
-            outputs.append(np.array(self._net.forward(), np.float32))
-        return np.concatenate(outputs)[: len(signals)]
+        rows = np.arange(len(signals) + -len(signals) % self._batch) % len(signals)
+        outputs = np.empty((rows.size, 2), np.float32)
+        for batch in (slice(start, start + self._batch) for start in range(0, rows.size, self._batch)):
+            self._net.setInput(signals[rows[batch]], "signals")
+            self._net.setInput(self._table[prompts[rows[batch]]], "embeddings")
+            outputs[batch] = self._net.forward()
+        return outputs[: len(signals)]

@@ -2,6 +2,7 @@
 
 import datetime
 import logging
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -9,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rppg_engine.engine import Keyed, Node, Skip, Tick, UsageError
+from rppg_engine.engine import Batched, Keyed, Skip, Tick, UsageError
 from rppg_engine.nodes.face.signature import SAME_PERSON, likeness
 from rppg_engine.nodes.pressure import bundle, prior
 from rppg_engine.nodes.pressure.payloads import Basis, Observations, Pressure, Prompts
@@ -18,6 +19,7 @@ from rppg_engine.nodes.pressure.profile import CuffPrior, Profile
 from rppg_engine.nodes.pressure.trust import informs
 from rppg_engine.nodes.records.statuses import Status
 from rppg_engine.nodes.signal.payloads import Window
+from rppg_engine.nodes.signal.stacking import replacing
 
 _SLOWEST_CAPTURE = 0.75  # of the training frame rate; slower, the harmonics that make the shape are lost
 _POSSIBLE = (20.0, 300.0)  # mmHg
@@ -33,10 +35,15 @@ class Evidence(NamedTuple):
     quality: float
 
 
+class _Seen(NamedTuple):
+    observations: Observations
+    prompts: Prompts
+
+
 NO_EVIDENCE = Evidence(np.zeros(2), 0.0)
 
 
-class Estimator(Node):
+class Estimator(Batched):
     """Observations and Prompts in; out, for each face, a Pressure with its 90% intervals.
 
     A pressure is a prior plus a shift. The prior is the profile's cuff readings for its owner; or a fit on the stated
@@ -90,7 +97,12 @@ class Estimator(Node):
             {face: self._estimate(seen, prompts[face], person, face == owner) for face, seen in observations.items()}
         )
 
-    def assess(self, observations: Observations, prompts: Prompts) -> Evidence:
+    def prepare(self, observations: Sequence[Observations], prompts: Sequence[Prompts]) -> list[Evidence]:
+        pairs = [pair if self._knows(*pair) else NO_EVIDENCE for pair in map(_Seen, observations, prompts)]
+        return replacing(_Seen, pairs, self._assess)
+
+    def _knows(self, observations: Observations, prompts: Prompts) -> bool:
+        """Whether the net was trained on the like of these."""
         known = self._bundle
         if observations.signals.shape[-1] != known.samples or prompts.thresholds != known.thresholds:
             raise UsageError("the blood-pressure nodes have different bundles; name one with --set defaults.bundle=DIR")
@@ -98,12 +110,18 @@ class Estimator(Node):
             _warn_once(
                 f"the pulse is not used: these weights need observations with observer.stretch={known.stretch:g}"
             )
-            return NO_EVIDENCE
-        if prompts.state not in known.states or observations.capture_hz < _SLOWEST_CAPTURE * known.capture_hz:
-            return NO_EVIDENCE
-        deviation = self._network.deviations(observations.signals, prompts.numbers).mean(axis=0, dtype=np.float64)
-        strangeness = known.territory.strangeness(observations.signals, observations.descriptors)
-        return Evidence(deviation, observations.clarity * float(known.territory.familiarity(strangeness.mean(axis=0))))
+            return False
+        return prompts.state in known.states and observations.capture_hz >= _SLOWEST_CAPTURE * known.capture_hz
+
+    def _assess(self, pairs: Sequence[_Seen]) -> list[Evidence]:
+        signals = np.concatenate([each.observations.signals for each in pairs])
+        descriptors = np.concatenate([each.observations.descriptors for each in pairs])
+        deviations = self._network.deviations(signals, np.concatenate([each.prompts.numbers for each in pairs]))
+        territory, counts = self._bundle.territory, np.array([len(each.observations.signals) for each in pairs])
+        each_row = np.hstack([deviations, territory.strangeness(signals, descriptors)], dtype=np.float64)
+        means = np.add.reduceat(each_row, counts.cumsum() - counts) / counts[:, None]
+        quality = territory.familiarity(means[:, 2:]) * [each.observations.clarity for each in pairs]
+        return list(map(Evidence, means[:, :2], quality.tolist()))
 
     def _owner_among(self, faces: list[int], windows: dict[int, Window | Skip]) -> int | None:
         """The one face that is most like the profile's, if it is like it."""
@@ -134,7 +152,7 @@ class Estimator(Node):
             return Skip(Status.UNDER_AGE)
         if isinstance(prompts, Skip):
             return prompts
-        deviation, quality = NO_EVIDENCE if isinstance(observations, Skip) else self.assess(observations, prompts)
+        deviation, quality = NO_EVIDENCE if isinstance(observations, Skip) else self.prepared(observations, prompts)
         calibration = self._bundle.calibration
         if owner and (cuff := self._cuff(prompts.state)):
             shift = cuff.shift(deviation, quality, calibration.tracking)
@@ -143,7 +161,7 @@ class Estimator(Node):
         gain, narrowing = (calibration.alone if person.age is None else calibration.beside_age).at(quality)
         shift = gain * deviation
         if person.known:
-            centre, half_width = prior.shipped().expect(person)
+            centre, half_width = _expected(person)
             return _pressure("demographic", centre, shift, narrowing * half_width, prompts.audit)
         if informs(shift, narrowing):
             centre = np.array(calibration.population)
@@ -159,12 +177,22 @@ def _pressure(
     audit: tuple[dict[str, Any], ...] | None,
     profile: Literal["matched", "unverified"] | None = None,
 ) -> Pressure | Skip:
-    (sbp, dbp), low, high = np.clip(centre + shift + np.outer((0, -1, 1), half_width), *_POSSIBLE).tolist()
+    sbp, dbp = map(_possible, centre + shift)
     if not sbp > dbp:
         return Skip(Status.IMPLAUSIBLE)
-    sbp_interval, dbp_interval = zip(low, high, strict=True)
-    sbp_shift, dbp_shift = shift.tolist()
+    ends = (map(_possible, centre + shift + side * half_width) for side in (-1, 1))
+    sbp_interval, dbp_interval = zip(*ends, strict=True)
+    sbp_shift, dbp_shift = map(float, shift)
     return Pressure(sbp, dbp, sbp_interval, dbp_interval, basis, audit, sbp_shift, dbp_shift, profile)
+
+
+@cache
+def _expected(person: Person) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    return prior.shipped().expect(person)
+
+
+def _possible(mmhg: float) -> float:
+    return min(max(float(mmhg), _POSSIBLE[0]), _POSSIBLE[1])
 
 
 @cache

@@ -1,19 +1,23 @@
 """The node that puts observations into words."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rppg_engine.engine import Node, Skip
+from rppg_engine.engine import Batched, Skip
 from rppg_engine.nodes.pressure import bundle, wording
 from rppg_engine.nodes.pressure.observation import CHANNELS, DESCRIPTORS
 from rppg_engine.nodes.pressure.payloads import Observations, Prompts
 from rppg_engine.nodes.pressure.wording import State
+from rppg_engine.nodes.signal.rows import parts_of
+
+_NO_NUMBERS = np.zeros((0, len(CHANNELS)), np.int64)
 
 
-class PromptBuilder(Node):
+class PromptBuilder(Batched):
     """Observations in; out, the Prompts that describe each of their channels under the prior contract.
 
     It takes no tick, so it does not even learn the source's name. Prompts travel as numbers, which index the
@@ -30,11 +34,16 @@ class PromptBuilder(Node):
     def open(self) -> None:
         self._thresholds = bundle.describe(self.bundle).thresholds
 
+    def prepare(self, observations: Sequence[Observations]) -> list[NDArray[np.int64]]:
+        descriptors = np.concatenate([each.descriptors for each in observations])
+        numbers = wording.prompt_numbers(descriptors, self._thresholds, wording.STATES.index(self.state))
+        return parts_of(numbers, [len(each.descriptors) for each in observations])
+
     def process(self, observations: Observations | Skip) -> Prompts:
         if isinstance(observations, Skip):
             # With no pulse to describe, the state still chooses among a profile's readings.
-            return Prompts(np.zeros((0, len(CHANNELS)), np.int64), self.state, tuple(self._thresholds))
-        numbers = wording.prompt_numbers(observations.descriptors, self._thresholds, wording.STATES.index(self.state))
+            return Prompts(_NO_NUMBERS, self.state, tuple(self._thresholds))
+        numbers = self.prepared(observations)
         audit = tuple(
             {"t": time, "channel": channel} | self._explain(numbers[row, column], observations.descriptors[row, column])
             for row, time in enumerate(observations.times if self.audit else ())

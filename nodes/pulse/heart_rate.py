@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import groupby
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -16,10 +15,10 @@ from rppg_engine.nodes.pulse.fusion import weigh
 from rppg_engine.nodes.pulse.layers import Weights
 from rppg_engine.nodes.pulse.model import load_weights
 from rppg_engine.nodes.pulse.payloads import HeartRate, Pulse
-from rppg_engine.nodes.pulse.pooling import MIN_QUALITY, Memory, estimate, own_evidence
+from rppg_engine.nodes.pulse.pooling import MIN_QUALITY, Estimate, Memory, estimate, own_evidence
 from rppg_engine.nodes.records.statuses import Status
 from rppg_engine.nodes.signal.payloads import Window
-from rppg_engine.nodes.signal.stacking import form_of, stack, stack_windows
+from rppg_engine.nodes.signal.stacking import form_of, in_groups, stack, stack_windows
 
 _NO_TICK = Tick()
 
@@ -62,37 +61,42 @@ class HeartRateEstimator(Batched):
         return load_weights(self.pulse_model)
 
     def prepare(self, pulse: Sequence[Pulse], window: Sequence[Window]) -> list[Reading]:
-        alike = groupby(zip(pulse, window, strict=True), lambda pair: (_form(*pair), form_of(pair[1])))
-        return [reading for _, pairs in alike for reading in self._read(*zip(*pairs, strict=True))]
+        return in_groups([*zip(pulse, window, strict=True)], lambda pair: (_form(*pair), form_of(pair[1])), self._read)
 
-    def _read(self, pulses: Sequence[Pulse], windows: Sequence[Window]) -> list[Reading]:
+    def _read(self, pairs: Sequence[tuple[Pulse, Window]]) -> list[Reading]:
+        pulses, windows = zip(*pairs, strict=True)
         window, first = stack_windows(windows), pulses[0]
         traces = stack([each.traces for each in pulses]).astype(np.float32, copy=False)
         traces = traces.reshape(len(pulses), -1, traces.shape[-1])
         finite, fused_already = np.isfinite(traces).all(axis=(1, 2)), traces.shape != window.weight.shape
-        if first.shares is None or not finite.all():
+        if first.shares is None or not finite.any():
             (traces, shares), views = weigh(traces, window.weight, window.rate_hz), None
+        elif not finite.all():
+            # A window's reading must not depend on its neighbours in the batch.
+            return [reading for pair in pairs for reading in self._read([pair])]
         else:
             shares = stack([each.shares for each in pulses])
             views = None if first.views is None else stack([each.views for each in pulses])
         waveforms = np.einsum("bpn,bpn->bn", traces, shares)
         features = describe(traces, shares, views, window, fused_already)
-        evidence = own_evidence(*features, window.capture_hz, self._weights)
-        # Copies, so that whoever keeps one window's results does not keep the whole batch.
-        return [
-            Reading(*each)
-            for each in zip(map(np.copy, waveforms), map(np.copy, evidence), finite.tolist(), strict=True)
-        ]
+        return list(map(Reading, waveforms, own_evidence(*features, window.capture_hz, self._weights), finite))
 
     def process(self, pulse: Pulse, window: Window, tick: Tick = _NO_TICK) -> HeartRate:
-        if not self.track:
-            self.reset()
-        waveform, evidence, finite = self.prepared(pulse, window)
-        if not finite and not self._warned:
+        return self.process_many([pulse], [window], [tick])[0]
+
+    def process_many(self, pulse: Sequence[Pulse], window: Sequence[Window], tick: Sequence[Tick]) -> list[HeartRate]:
+        readings: list[Reading] = list(map(self.prepared, pulse, window))
+        times, evidence = [each.time for each in tick], np.array([each.evidence for each in readings])
+        faults = [time for time, reading in zip(times, readings, strict=True) if not reading.finite]
+        if faults and not self._warned:
             self._warned = True
-            logging.getLogger(__name__).warning("the extractor gave NaN or infinity at %.0f s", tick.time)
-        (answer,) = estimate(evidence[None], self._memory.advance(tick.time, evidence)[None], self._weights)
-        status = answer.status(self.min_quality)
+            logging.getLogger(__name__).warning("the extractor gave NaN or infinity at %.0f s", faults[0])
+        earlier = self._memory.advance(times, evidence)
+        answers = estimate(evidence, earlier if self.track else np.zeros_like(earlier), self._weights)
+        return list(map(self._heart_rate, answers, readings, window))
+
+    def _heart_rate(self, answer: Estimate, reading: Reading, window: Window) -> HeartRate:
+        status, (waveform, evidence, _) = answer.status(self.min_quality), reading
         shown = answer.bpm if status == Status.OK else None
         return HeartRate(shown, status, answer.quality, answer.bpm, waveform, window.rate_hz, window.place, evidence)
 

@@ -11,8 +11,8 @@ from rppg_engine.nodes.pulse.evidence import CAUSES, OUTCOMES, pooled_evidence, 
 from rppg_engine.nodes.pulse.layers import Weights
 from rppg_engine.nodes.pulse.spectrum import BPM_RANGE, RATE_STEP, RATES
 from rppg_engine.nodes.records.statuses import Status
-
-Floats = NDArray[np.float32]
+from rppg_engine.nodes.signal.arrays import Doubles, Floats
+from rppg_engine.nodes.signal.rows import at_places
 
 TOLERANCE_BPM = 5.0
 MIN_QUALITY = 0.8
@@ -61,17 +61,19 @@ class Memory:
         self._sums = np.zeros((len(_MEMORY_SECONDS), 4, OUTCOMES), np.float32)
         self._last: tuple[float, Floats] | None = None
 
-    def advance(self, time: float, evidence: Floats) -> Floats:
-        """The sums of all that came before this window, which is then remembered. Time may run either way."""
-        if self._last:
-            then, last = self._last
-            elapsed = round(min(abs(time - then), 60.0), 1)
-            chance = last[_CHANCE]
-            shown = [np.exp(chance), np.maximum(chance, -9) / 3 + 1.5, np.exp(last[_CONTRAST]), np.ones_like(chance)]
-            sums = self._sums + np.array(shown) * np.float32(min(elapsed, 3))
-            self._sums = sums @ _drift(elapsed) * np.exp(-elapsed / _MEMORY_SECONDS)
-        self._last = time, evidence
-        return self._sums
+    def advance(self, times: Sequence[float], evidence: Floats) -> Floats:
+        """For each window, the sums of all that came before it. Time may run either way."""
+        chance, contrast = evidence[:, _CHANCE], evidence[:, _CONTRAST]
+        shown = np.stack([np.exp(chance), np.maximum(chance, -9) / 3 + 1.5, np.exp(contrast), np.ones_like(chance)], 1)
+        before = np.empty((len(times), *self._sums.shape), np.float32)
+        for index, time in enumerate(times):
+            if self._last:
+                then, last = self._last
+                elapsed = round(min(abs(time - then), 60.0), 1)
+                sums = self._sums + last * np.float32(min(elapsed, 3))
+                self._sums = sums @ _drift(elapsed) * np.exp(-elapsed / _MEMORY_SECONDS)
+            self._last, before[index] = (time, shown[index]), self._sums
+        return before
 
 
 def pooled_features(evidence: Floats, sums: Floats) -> tuple[Floats, Floats, Floats]:
@@ -90,62 +92,58 @@ def pooled_features(evidence: Floats, sums: Floats) -> tuple[Floats, Floats, Flo
 
 def estimate(evidence: Floats, sums: Floats, weights: Weights) -> list[Estimate]:
     chances = np.exp(pooled_evidence(*pooled_features(evidence, sums), weights))
-    return list(map(_decide, chances, evidence[:, _POWER]))
+    of_rates, log_power = chances[:, :_BINS] + 1e-30, evidence[:, _POWER, :_BINS]
+    # The net also sees the window's colours. It may only choose among the lines that the extractor gave.
+    highest = log_power.max(axis=1, keepdims=True)
+    offered = of_rates * (log_power > highest - _WEAKEST_LINE)
+    near = of_rates * (_APART[(offered @ _NEAR).argmax(axis=1)] <= 2 * RATE_STEP)
+    bpm = _summits(log_power, near @ RATES / near.sum(axis=1))
+    # A bin counts by the share of its width that lies within the tolerance.
+    within = np.clip((TOLERANCE_BPM - np.abs(RATES - bpm[:, None])) / RATE_STEP + 0.5, 0, 1)
+    quality = np.minimum(np.vecdot(of_rates, within), 0.9999)
+    folded = _may_have_folded(bpm, log_power, 60 * evidence[:, _POWER, _FRAME_RATE])
+    facts = (bpm, quality, folded, highest[:, 0] < _NO_LINE, chances[:, _BINS:])
+    return list(map(_decide, *(each.tolist() for each in facts)))
 
 
 def pool_both_ways(times: Sequence[float], evidence: Sequence[Floats], weights: Weights) -> list[Estimate]:
     """The estimate of each of one face's windows, with the help of the later ones as well as the earlier."""
-    own, sums = np.array(evidence), both_ways(times, evidence)
+    own = np.array(evidence).reshape(-1, 3, OUTCOMES)
+    sums = both_ways(times, own)
     batches = (slice(start, start + _BATCH) for start in range(0, len(own), _BATCH))
     return [each for batch in batches for each in estimate(own[batch], sums[batch], weights)]
 
 
-def both_ways(times: Sequence[float], evidence: Sequence[Floats]) -> Floats:
-    sums = np.array(list(map(Memory().advance, times, evidence)))
-    later = Memory()
-    for index in reversed(range(len(times))):
-        sums[index] += later.advance(times[index], evidence[index])
-    return sums
+def both_ways(times: Sequence[float], evidence: Floats) -> Floats:
+    return Memory().advance(times, evidence) + Memory().advance(times[::-1], evidence[::-1])[::-1]
 
 
-def _decide(chances: Floats, log_power: Floats) -> Estimate:
-    of_rates, causes = chances[:_BINS], chances[_BINS:].tolist()
-    # The net also sees the window's colours. It may only choose among the lines that the extractor gave.
-    highest = float(log_power[:_BINS].max())
-    offered = (of_rates + 1e-30) * (log_power[:_BINS] > highest - _WEAKEST_LINE)
-    near = (of_rates + 1e-30) * (_APART[(_NEAR @ offered).argmax()] <= 2 * RATE_STEP)
-    bpm = _summit(log_power, float(near @ RATES / near.sum()))
-    # A bin counts by the share of its width that lies within the tolerance.
-    quality = min(float(of_rates @ np.clip((TOLERANCE_BPM - np.abs(RATES - bpm)) / RATE_STEP + 0.5, 0, 1)), 0.9999)
-    if _may_have_folded(bpm, log_power):
-        return Estimate(bpm, 0.0, Status.LOW_FRAME_RATE)
-    if highest < _NO_LINE:
-        return Estimate(bpm, 0.0, Status.LOW_QUALITY)
+def _decide(bpm: float, quality: float, folded: bool, flat: bool, causes: list[float]) -> Estimate:
+    if folded or flat:
+        return Estimate(bpm, 0.0, Status.LOW_FRAME_RATE if folded else Status.LOW_QUALITY)
     if max(causes) > 0.5:
         return Estimate(bpm, quality, CAUSES[causes.index(max(causes))])
     return Estimate(bpm, quality, Status.OK if BPM_RANGE[0] <= bpm <= BPM_RANGE[1] else Status.OUT_OF_RANGE)
 
 
-def _may_have_folded(bpm: float, log_power: Floats) -> bool:
+def _may_have_folded(bpm: Doubles, log_power: Floats, frames_a_minute: Floats) -> NDArray[np.bool_]:
     """Rates above half the frame rate fold back, so a line counts only if no heart could have made it that way."""
-    frames_a_minute = 60 * float(log_power[_FRAME_RATE])
-    if frames_a_minute - bpm < BPM_RANGE[1]:
-        return True
     # A heart at twice this rate has a second harmonic that would fold onto it.
-    own, double = np.interp([bpm, 2 * bpm], RATES, log_power[:_BINS])
-    return bool(double > own and abs(frames_a_minute - 5 * bpm) < 12)
+    own, double = at_places(log_power, (bpm[:, None] * (1, 2) - RATES[0]) / RATE_STEP).T
+    by_harmonic = (double > own) & (np.abs(frames_a_minute - 5 * bpm) < 12)
+    return np.asarray((frames_a_minute - bpm < BPM_RANGE[1]) | by_harmonic)
 
 
-def _summit(log_power: Floats, bpm: float) -> float:
-    """The top of the window's own peak, if there is one within a bin of `bpm`. It is finer than the net's bins."""
-    middle = min(max(round((bpm - RATES[0]) / RATE_STEP), 2), _BINS - 3)
-    top = middle - 1 + int(log_power[middle - 1 : middle + 2].argmax())
-    left, centre, right = log_power[top - 1 : top + 2].tolist()
-    if centre <= max(left, right):
-        return bpm
-    summit = float(RATES[top]) + RATE_STEP * (right - left) / (2 * (2 * centre - left - right))
+def _summits(log_power: Floats, bpm: Doubles) -> Doubles:
+    """The top of each window's own peak, if there is one within a bin of `bpm`. It is finer than the net's bins."""
+    windows, sides = np.arange(len(bpm))[:, None], np.arange(-1, 2)
+    middle = np.clip(np.rint((bpm[:, None] - RATES[0]) / RATE_STEP), 2, _BINS - 3).astype(np.intp)
+    top = middle - 1 + log_power[windows, middle + sides].argmax(axis=1, keepdims=True)
+    left, centre, right = log_power[windows, top + sides].T.astype(np.float64)
+    bend = np.maximum(2 * centre - left - right, 1e-12)
+    off = (centre > np.maximum(left, right)) * (RATES[top[:, 0]] + RATE_STEP * (right - left) / (2 * bend) - bpm)
     # Where the two differ by more, noise or a changing rate has moved the peak, and the net knows better.
-    return float(bpm + (summit - bpm) / (1 + ((summit - bpm) / 1.5) ** 4))
+    return np.asarray(bpm + off / (1 + (off / 1.5) ** 4))
 
 
 @lru_cache(maxsize=16)

@@ -1,13 +1,26 @@
 """The readings of many windows as one waveform, and its beats."""
 
 from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from rppg_engine.nodes.pulse.beats import NO_BEATS, Beats, find_beats
+from rppg_engine.nodes.pulse.beats import NO_BEATS, Beats, beats_of_each
 from rppg_engine.nodes.pulse.payloads import HeartRate
 from rppg_engine.nodes.records.statuses import Status
+from rppg_engine.nodes.signal.arrays import Floats
+from rppg_engine.nodes.signal.stacking import in_groups
 from rppg_engine.nodes.signal.stitching import Stitcher
+
+
+class Stretch(NamedTuple):
+    samples: Floats
+    start: float
+    rate_hz: float
+    middles: list[float]
+    rates: list[float]
+    """In bpm, at the media times of the windows' middles."""
 
 
 class PulseSeries:
@@ -30,11 +43,22 @@ class PulseSeries:
         while len(self._rates) > 1 and self._rates[0][0] < before:
             self._rates.popleft()
 
-    def beats(self) -> Beats:
-        """In media time. There are none until a window has given a rate."""
-        samples, start, rate_hz = self.waveform.series(), self.waveform.start, self.waveform.rate_hz
-        if not samples.size or not self._rates:
-            return NO_BEATS
-        middles, rates = np.array(self._rates).T
-        beats = find_beats(samples, rate_hz, np.interp(start + np.arange(samples.size) / rate_hz, middles, rates))
-        return beats._replace(times=start + beats.times)
+    def stretch(self) -> Stretch:
+        """The series as it stands."""
+        middles, rates = ([each[column] for each in self._rates] for column in (0, 1))
+        return Stretch(self.waveform.series(), self.waveform.start, self.waveform.rate_hz, middles, rates)
+
+
+def beats_of(stretches: Sequence[Stretch]) -> list[Beats]:
+    """In media time. There are none until a window has given a rate."""
+    return in_groups(stretches, lambda each: (each.samples.size, each.rate_hz, not each.rates), _beats_of_alike)
+
+
+def _beats_of_alike(stretches: Sequence[Stretch]) -> list[Beats]:
+    samples, _, rate_hz, _, rates = stretches[0]
+    if not samples.size or not rates:
+        return [NO_BEATS] * len(stretches)
+    grid = np.arange(samples.size) / rate_hz
+    bpm = np.array([np.interp(each.start + grid, each.middles, each.rates) for each in stretches])
+    found = beats_of_each(np.array([each.samples for each in stretches]), rate_hz, bpm)
+    return [beats._replace(times=each.start + beats.times) for each, beats in zip(stretches, found, strict=True)]

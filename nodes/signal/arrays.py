@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = Any
 """A NumPy or CuPy array."""
+Floats: TypeAlias = NDArray[np.float32]
+Doubles: TypeAlias = NDArray[np.float64]
 Device: TypeAlias = Literal["cpu", "cuda"]
 
 TINY = 1e-20

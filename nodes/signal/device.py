@@ -1,14 +1,13 @@
 """The base of nodes that work on windows in batches, on a device of the user's choice."""
 
 from collections.abc import Sequence
-from itertools import groupby
 
 import numpy as np
 
 from rppg_engine.engine import Batched, RunError
 from rppg_engine.nodes.signal.arrays import Array, Device, device_namespace
 from rppg_engine.nodes.signal.payloads import Window
-from rppg_engine.nodes.signal.stacking import form_of, stack
+from rppg_engine.nodes.signal.stacking import form_of, in_groups, stack
 
 
 class DeviceNode(Batched):
@@ -30,8 +29,7 @@ class DeviceNode(Batched):
         raise NotImplementedError
 
     def prepare(self, window: Sequence[Window]) -> list[Array]:
-        alike = groupby(window, form_of)
-        return [result for _, group in alike for result in self.compute(list(group))]
+        return in_groups(window, form_of, self.compute)
 
     def stacked(self, windows: Sequence[Window], field: str) -> Array:
         """That field of all `windows` on a new first axis, where this node computes, moved there in one piece."""

@@ -1,13 +1,17 @@
-"""Many windows as one, on a new first axis."""
+"""Many windows as one, on a new first axis, and the choice of those that go together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import groupby
+from typing import Any, TypeVar
 
 import numpy as np
 
 from rppg_engine.nodes.signal.arrays import Array, device_namespace, on_cuda, to_host
 from rppg_engine.nodes.signal.payloads import Window
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 TRACES = ("rgb", "weight", "motion", "background", "nearby", "coding")
 """The fields of a window that the pulse is read from."""
@@ -16,6 +20,20 @@ TRACES = ("rgb", "weight", "motion", "background", "nearby", "coding")
 def form_of(window: Window) -> tuple[object, ...]:
     """Windows of one form can be stacked."""
     return window.rgb.shape, window.rate_hz, window.nearby is None, window.coding is None
+
+
+def in_groups(
+    items: Sequence[Item], form: Callable[[Item], object], compute: Callable[[list[Item]], Sequence[Result]]
+) -> list[Result]:
+    """One result for each item, from one call of `compute` for each run of items of one form."""
+    return [result for _, group in groupby(items, form) for result in compute(list(group))]
+
+
+def replacing(kind: type[Item], items: Sequence[Any], compute: Callable[[list[Item]], Sequence[Any]]) -> list[Any]:
+    """`items`, with those of one kind replaced by their results from one call of `compute`."""
+    chosen = [item for item in items if isinstance(item, kind)]
+    results = iter(compute(chosen) if chosen else ())
+    return [next(results) if isinstance(item, kind) else item for item in items]
 
 
 def stack(arrays: Sequence[Array], xp: Any = np) -> Array:

@@ -1,11 +1,13 @@
 """Batches and late windows, through `engine.testing`."""
 
+from itertools import accumulate
+
 import numpy as np
 import pytest
 
-from rppg_engine.engine import Keyed, RunError, Skip, Tick
+from rppg_engine.engine import Batched, Keyed, RunError, Skip, Tick
 from rppg_engine.engine.message import Message
-from rppg_engine.engine.runtime.driver_kinds import BATCH_TICKS
+from rppg_engine.engine.runtime.batches import BATCH_TICKS
 from rppg_engine.engine.testing import SimulatedClock, run_node
 from support.toy_graphs import chain, plain, values
 from support.toy_nodes import Add, BatchSize, Count, Finite, Stamp, Total
@@ -26,10 +28,60 @@ def test_a_node_is_run_with_its_ports_skips_and_period():
 
 
 def test_a_batch_spans_keys_and_ticks_and_each_key_keeps_its_own_state():
-    inputs = [Keyed({0: number(1), 1: number(10) if index else Skip("late")}) for index in range(BATCH_TICKS + 1)]
+    inputs = [Keyed({0: number(1), 1: number(10) if index else Skip("late")}) for index in range(5)]
     outputs = [body for _, body in run_node(BatchSize(), inputs)]
     assert [plain(body) for body in outputs[:3]] == [{0: 1, 1: "late"}, {0: 2, 1: 10}, {0: 3, 1: 20}]
-    assert [body[0].array[0] for body in outputs] == [2 * BATCH_TICKS - 1] * BATCH_TICKS + [2]
+    assert [body[0].array[0] for body in outputs] == [9] * 5
+
+
+class RunningSum(Batched):
+    """The sum so far, with the length of the run that each number was in as its array."""
+
+    def reset(self):
+        self.total, self.closed = 0, False
+
+    def close(self):
+        self.closed = True
+
+    def process(self, number: Number) -> Number:
+        raise AssertionError("a run calls process_many")
+
+    def process_many(self, number):
+        assert not self.closed
+        totals = [*accumulate((each.value for each in number), initial=self.total)][1:]
+        self.total = totals[-1]
+        return [Number(total, np.array([len(number)])) for total in totals]
+
+
+@pytest.mark.parametrize("keys", [1, 2, 16])
+def test_a_batch_holds_no_more_with_more_keys(keys):
+    inputs = [Keyed({key: number(1) for key in range(keys)})] * (BATCH_TICKS + 1)
+    outputs = [body[0] for _, body in run_node(RunningSum(), inputs)]
+    assert [each.value for each in outputs] == [*range(1, BATCH_TICKS + 2)]
+    assert [each.array[0] for each in outputs] == [BATCH_TICKS // keys] * BATCH_TICKS + [1]
+
+
+def test_a_run_ends_where_its_key_leaves_and_passes_over_skips():
+    present = [{0: 1, 1: 10}, {0: Skip("late"), 1: 10}, {0: 1}, {0: 1, 1: 10}]
+    inputs = [
+        Keyed({key: each if isinstance(each, Skip) else number(each) for key, each in row.items()}) for row in present
+    ]
+    assert results(RunningSum(), inputs) == [{0: 1, 1: 10}, {0: "late", 1: 20}, {0: 2}, {0: 3, 1: 10}]
+
+
+@pytest.mark.parametrize("body", [number(1), Keyed({0: number(1)})])
+def test_a_run_ends_with_its_epoch(body):
+    inputs = [Message(Tick(epoch=n // 3, number=n), body) for n in range(5)]
+    assert results(RunningSum(), inputs) in ([1, 2, 3, 1, 2], [{0: n} for n in (1, 2, 3, 1, 2)])
+
+
+def test_a_result_of_the_wrong_type_in_a_run_is_named():
+    class Wrong(RunningSum):
+        def process_many(self, number):
+            return [each.value for each in number]
+
+    with pytest.raises(RunError, match="it returned a int, not a Number"):
+        run_node(Wrong(), [number(1)])
 
 
 def test_many_keys_do_not_make_one_huge_batch():

@@ -16,7 +16,7 @@ from rppg_engine.nodes.pulse.intervals import HARMLESS_NOISE_MS, Spread, spread_
 from rppg_engine.nodes.pulse.model import load_weights
 from rppg_engine.nodes.pulse.payloads import HeartRate
 from rppg_engine.nodes.pulse.pooling import MIN_QUALITY, pool_both_ways
-from rppg_engine.nodes.pulse.series import PulseSeries
+from rppg_engine.nodes.pulse.series import PulseSeries, beats_of
 from rppg_engine.nodes.records.fields import blank
 from rppg_engine.nodes.records.statuses import Status
 from rppg_engine.nodes.signal.stitching import Stitcher
@@ -92,7 +92,7 @@ class History:
                 rates.append(bpm)
                 qualities.append(quality)
         status = Status.OK if rates else _commonest(reasons.elements(), Status.TOO_SHORT)
-        beats, seconds = series.beats(), self._span[1] - self._span[0]
+        (beats,), seconds = beats_of([series.stretch()]), self._span[1] - self._span[0]
         spread = spread_of(beats, seconds, limits.noise_ms) if rates else Spread(status)
         body = self._body.series()
         breathing = read_breathing(body, beats, self._body.start, limits.breathing_quality) if body.size else None

@@ -76,7 +76,7 @@ def _measure(recording: LabelledVideo, graph: Graph) -> Reading:
     evidence, signatures, skips = [], [], []
     for seen in videos.lone_face(graph, recording, inputs):
         if isinstance(seen, Observations):
-            evidence.append(estimator.assess(seen, builder.process(seen)))
+            evidence.append(estimator.prepared(seen, builder.process(seen)))
         elif not isinstance(seen, Window):
             skips.append(seen)
         elif seen.signature is not None:

@@ -81,10 +81,9 @@ def fit_pool(weights: Weights, examples: Iterable[Stretch], epochs: float, rando
         own = pooling.own_evidence(stretch.by_rate, stretch.overall, stretch.capture_hz, weights)
         memory, kind = pooling.Memory(), random.random()
         if earlier and kind < 0.06:  # A rate can jump, and a pulse can end.
-            for time, evidence in zip(*earlier, strict=True):
-                memory.advance(time - earlier[0][-1] - 3, evidence)
-        forward = np.array(list(map(memory.advance, stretch.times, own)))
-        sums = pooling.both_ways(stretch.times, list(own)) if kind > 0.7 else forward
+            memory.advance([time - earlier[0][-1] - 3 for time in earlier[0]], earlier[1])
+        forward = memory.advance(stretch.times, own)
+        sums = pooling.both_ways(stretch.times, own) if kind > 0.7 else forward
         kept.append((*pooling.pooled_features(own, sums), stretch.targets))
         earlier = stretch.times, own
     return _fit_chances("pool", pooled_evidence, weights, kept, epochs, random)
@@ -95,7 +94,7 @@ def outcomes(weights: Weights, stretches: Sequence[Stretch]) -> tuple[Floats, Fl
     estimates = []
     for stretch in stretches:
         own = pooling.own_evidence(stretch.by_rate, stretch.overall, stretch.capture_hz, weights)
-        estimates += pooling.estimate(own, np.array(list(map(pooling.Memory().advance, stretch.times, own))), weights)
+        estimates += pooling.estimate(own, pooling.Memory().advance(stretch.times, own), weights)
     bpm, quality = np.array([each[:2] for each in estimates], np.float32).T
     return quality, np.nan_to_num(np.abs(bpm - np.concatenate([each.bpm for each in stretches])), nan=np.inf)
 
