@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import reduce
 from pathlib import Path
 from typing import Annotated
 
@@ -22,7 +23,10 @@ def _seconds(text: str) -> float:
     parts = re.fullmatch(r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?(\d{1,9}(?:\.\d*)?|\.\d+)", text)
     if parts is None:
         raise typer.BadParameter(f"{text!r} is not a time such as 90, 1:30 or 0:01:30.5")
-    return 3600 * int(parts[1] or 0) + 60 * int(parts[2] or 0) + float(parts[3])
+    first, *rest = (float(part) for part in parts.groups() if part)
+    if any(part >= 60 for part in rest):
+        raise typer.BadParameter(f"{text!r} has 60 or more after a colon")
+    return reduce(lambda larger, part: 60 * larger + part, rest, first)
 
 
 StartOption = Annotated[
