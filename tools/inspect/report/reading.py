@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from collections import deque
 from collections.abc import Iterator
 from datetime import datetime
@@ -50,6 +51,7 @@ def read_records(path: Path, torn: list[int]) -> Iterator[Drawn]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise UsageError(f"{path}: larger than the limit of {MAX_BYTES // 2**20} MB for a report")
+        _refuse_other_outputs(path)
         for line, fields in _csv_rows(path, torn) if path.suffix.lower() == ".csv" else _json_rows(path):
             try:
                 yield _Model.model_validate_json(fields) if isinstance(fields, bytes) else _Model.model_validate(fields)
@@ -61,6 +63,22 @@ def read_records(path: Path, torn: list[int]) -> Iterator[Drawn]:
                 torn.append(line)
     except OSError as error:
         raise RunError(f"{path}: {error.strerror}") from None
+
+
+def _refuse_other_outputs(path: Path) -> None:
+    """Our other files look much like records, and the name of a missing field would not tell what went wrong."""
+    if not path.is_file():  # A pipe can be read only once.
+        return
+    with path.open("rb") as file:
+        names = set(re.findall(rb"\w+", file.readline(1 << 16)))
+    if {b"good_seconds", b"coverage"} <= names:
+        held = "the results of `measure`, one for each face"
+    elif {b"source", b"t"} <= names and names & {b"pulse", b"ppg"} and b"status" not in names:
+        held = "a waveform"
+    else:
+        return
+    remedy = "a report draws the records of each second, from `rppg-engine run bp_live -i VIDEO -o FILE`"
+    raise UsageError(f"{path} holds {held}; {remedy}")
 
 
 def _json_rows(path: Path) -> Iterator[tuple[int, Any]]:
