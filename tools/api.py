@@ -23,6 +23,7 @@ from rppg_engine.engine.runtime.run import Run
 from rppg_engine.nodes import CATALOG
 from rppg_engine.nodes.records.payloads import Records
 from rppg_engine.nodes.video.pushed import PushedFrames, captures_of
+from rppg_engine.tools.inputs import expand_inputs
 from rppg_engine.tools.measuring.monitor import Monitor
 from rppg_engine.tools.measuring.sink import MeasuringRun, measuring
 
@@ -93,11 +94,7 @@ def measure(
     inputs: Inputs, *, graph: Graph | Location = "bp_live", seconds: float | None = None, waveform: bool = False
 ) -> list[dict[str, Any]]:
     """One result for each source and face, as `rppg-engine measure` gives them. The best measured face comes first."""
-    from rppg_engine.tools.running.jobs import expand_inputs
-
-    # An empty list is a search that found nothing, and must not give the simulated camera's vitals.
-    if not (sources := _inputs(inputs)) and inputs is not None:
-        raise UsageError("there is no source to measure")
+    sources = _inputs(inputs)
     sources = sources if isinstance(sources, Mapping) else expand_inputs(sources)
     running = MeasuringRun(measuring(_graph(graph), seconds, waveform), sources)
     running.run.execute()
@@ -125,6 +122,11 @@ def _graph(graph: Graph | Location) -> Graph:
 
 
 def _inputs(inputs: Inputs) -> Sequence[str] | Mapping[str, str]:
-    if isinstance(inputs, Mapping):
-        return inputs
-    return [os.fspath(each) for each in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs or [])]
+    if inputs is None:
+        return []
+    named = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    sources = named if isinstance(named, Mapping) else [os.fspath(each) for each in named]
+    # An empty list is a search that found nothing, and must not give the simulated camera's vitals.
+    if not sources:
+        raise UsageError("the list of sources is empty; None reads the graph's own, or the simulated camera")
+    return sources

@@ -15,9 +15,10 @@ from rppg_engine.engine.files.output import OutputFolder, write_file
 from rppg_engine.nodes.relight import targets
 from rppg_engine.nodes.sinks.formats import csv_header, csv_line
 from rppg_engine.nodes.video.files import VideoFile
+from rppg_engine.tools.inputs import expand_inputs, is_pattern
 from rppg_engine.tools.running.batch.files import run_items
 from rppg_engine.tools.running.batch.results import Item
-from rppg_engine.tools.running.jobs import Job, expand_inputs, is_pattern
+from rppg_engine.tools.running.jobs import Job
 from rppg_engine.training.datasets.reference import Reference
 from rppg_engine.training.datasets.videos import Clip, load_clips
 

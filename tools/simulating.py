@@ -76,12 +76,17 @@ def parse_numbers(text: str, option: str, separator: str = ",") -> tuple[float, 
     return tuple(map(float, parts))
 
 
+def names_a_table(text: str) -> bool:
+    """Of the value of `--pulse` or `--breathing`."""
+    return text.lower() != "none" and not re.fullmatch(r"[\d.,-]+", text)
+
+
 def parse_pulse(
     text: str, seconds: float, harmonics: tuple[float, ...], variability: float
 ) -> Rhythm | Recording | None:
     if text.lower() == "none":
         return None
-    if not re.fullmatch(r"[\d.,-]+", text):
+    if names_a_table(text):
         return Recording.read(Path(text))
     rates = parse_numbers(text, "--pulse", "..")
     if len(rates) > 2 or not all(20 <= rate <= 300 for rate in rates):
@@ -92,7 +97,7 @@ def parse_pulse(
 
 
 def parse_breathing(text: str) -> Rhythm | Recording:
-    if not re.fullmatch(r"[\d.,-]+", text):
+    if names_a_table(text):
         return BreathRecording.read(Path(text))
     rates = parse_numbers(text, "--breathing")
     if len(rates) > 1 or not 2 <= rates[0] <= 80:

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rppg_engine.engine import RunError
+from rppg_engine.engine import RunError, UsageError
 
 WIDTHS = (16, 32, 64, 155)
 PULSE_CHANNELS = 27
@@ -142,7 +142,7 @@ class RePPG(nn.Module):
             model = cls(int(arrays.pop("side")))
             model.load_state_dict({name: torch.from_numpy(value) for name, value in arrays.items()})
         except OSError as error:
-            raise RunError(f"{path}: {error.strerror}") from None
+            raise UsageError(f"{path}: {error.strerror}") from None
         except (EOFError, KeyError, RuntimeError, TypeError, ValueError, zipfile.BadZipFile):
             raise RunError(f"{path}: not weights from `rppg-engine train relight`") from None
         return model.eval()

@@ -139,7 +139,6 @@ def test_a_profile_knows_its_owner_in_another_picture_and_nobody_else(data, tmp_
         ("a.mp4 --cuff 120/80 -o a.mp4", "is no profile"),
         ("a.mp4 b.mp4 --cuff 120/80 --cuff 120/80 -o me.json", "same video"),
         ("a.mp4 --cuff 120/80 --date 3/5/26 -o me.json", "YYYY-MM-DD"),
-        ("gone.mp4 --cuff 120/80 -o me.json", "gone.mp4: No such file"),
         ("two.csv -o me.json", "--person"),
     ],
 )

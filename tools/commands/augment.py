@@ -24,6 +24,8 @@ def augment(
     """Relight each video of a data set to each target, and list the results for evaluate and train pulse."""
     from rppg_engine.engine.logs import configure_logging
     from rppg_engine.tools import augmenting
+    from rppg_engine.tools.inputs import require
 
     configure_logging()
+    require(data, waveform)
     augmenting.augment(data, bpm or [], waveform or [], parse_settings(settings), output)

@@ -23,9 +23,11 @@ def render(
     from rppg_engine.engine.display import progress
     from rppg_engine.engine.files.output import OutputFolder
     from rppg_engine.nodes.pulse.recorded import Recording
+    from rppg_engine.tools.inputs import require
     from rppg_engine.training.datasets import portraits as faces
     from rppg_engine.training.pressure import rendering
 
+    require(cali56, portraits)
     sitters = rendering.shaped_sitters(people, seed)
     if cali56:
         try:
@@ -56,8 +58,10 @@ def score(
     """Run `bp_live` on each video, and compare its records with the references and with the prior alone."""
     from rppg_engine.engine.logs import configure_logging
     from rppg_engine.tools.evaluation.pressure_scoring import score_manifest
+    from rppg_engine.tools.inputs import require
 
     configure_logging()
+    require(manifest)
     typer.echo(
         score_manifest(manifest, ({"defaults.bundle": str(bundle)} if bundle else {}) | parse_settings(settings))
     )
@@ -69,8 +73,10 @@ def prior(
 ) -> None:
     """Fit the demographic prior. The shipped one, nodes/pressure/prior.json, is this fit of NHANES."""
     from rppg_engine.engine.files.output import write_file
+    from rppg_engine.tools.inputs import require
     from rppg_engine.training.pressure.nhanes import fit_prior, read_survey
 
+    require(survey)
     people, pressure = read_survey(survey)
     write_file(output, fit_prior(people, pressure).encoded(), private=False)
     typer.echo(f"Wrote {output}, from {len(people)} adults", err=True)

@@ -46,10 +46,12 @@ def calibrate(
     from rppg_engine.engine.logs import configure_logging
     from rppg_engine.nodes.pressure.profile import CuffPrior, Profile
     from rppg_engine.tools import api
+    from rppg_engine.tools.inputs import require
     from rppg_engine.training.pressure.calibration import make_profile
     from rppg_engine.training.pressure.manifest import LabelledVideo, implausible, read_date, read_manifest
 
     configure_logging()
+    require(inputs)
     if not cuff and len(inputs) == 1 and inputs[0].suffix.lower() in (".csv", ".tsv", ".txt"):
         recordings = read_manifest(inputs[0], needs_person=person is not None, dated=True)
         recordings = [each for each in recordings if person is None or each.person == person.casefold()]

@@ -20,17 +20,20 @@ def doctor(
     settings: SetOption = None,
 ) -> None:
     """Check the install, and whether a source's frame rate, bit rate, light and face size can carry a pulse."""
-    from rppg_engine.engine import RunError
+    from rppg_engine.engine import RunError, UsageError
     from rppg_engine.engine.logs import configure_logging
+    from rppg_engine.tools.inputs import expand_inputs
     from rppg_engine.tools.inspect.doctor.grading import grade_survey
     from rppg_engine.tools.inspect.doctor.install import check_install
     from rppg_engine.tools.inspect.doctor.survey import survey_source
-    from rppg_engine.tools.running.jobs import expand_inputs
 
     configure_logging()
     failed = _show(check_install())
     if source is not None and not failed:
-        failed = _show(grade_survey(survey_source(expand_inputs([source])[0], seconds, parse_settings(settings))))
+        first, *others = expand_inputs([source])
+        if others:
+            raise UsageError(f"{source} matches {1 + len(others)} files, and doctor looks at one; name it")
+        failed = _show(grade_survey(survey_source(first, seconds, parse_settings(settings))))
     if failed:
         raise RunError(f"failed: {', '.join(failed)}")
 

@@ -35,10 +35,12 @@ def evaluate(
     from rppg_engine.engine.files.output import OutputFolder
     from rppg_engine.engine.logs import configure_logging
     from rppg_engine.tools.evaluation import run
+    from rppg_engine.tools.inputs import require
 
     configure_logging()
     if relight and (not output or extractor or peer or crf or graph != "heart_rate"):
         raise UsageError("--relight needs -o FOLDER, and takes no other option but --set")
+    require(data)
     clips, changes = run.gather(data), parse_settings(settings)
     with OutputFolder(output, private=False) if output else nullcontext() as folder:
         if relight and folder:

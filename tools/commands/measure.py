@@ -54,9 +54,10 @@ def measure(
 ) -> None:
     """Give one result for each source and face: heart rate, variability, breathing and pressure."""
     from rppg_engine.engine import UsageError, logs
+    from rppg_engine.tools.inputs import expand_inputs
     from rppg_engine.tools.measuring.job import MeasuringJob
     from rppg_engine.tools.measuring.sink import MeasuringRun
-    from rppg_engine.tools.running import jobs, service
+    from rppg_engine.tools.running import service
 
     logs.configure_logging()
     logs.divert_prints()
@@ -68,7 +69,7 @@ def measure(
             raise UsageError("--pulse writes one file, and -o names a folder; --waveform puts the pulse in each result")
         return run_files(job, sources or [], folder, suffix, None)
     with ExitStack() as stack:
-        measuring = MeasuringRun(job.load(output), jobs.expand_inputs(sources or []), silent=False, pulse=pulse)
+        measuring = MeasuringRun(job.load(output), expand_inputs(sources or []), silent=False, pulse=pulse)
         if os.isatty(1):
             from rppg_engine.tools.measuring.display import print_results
 

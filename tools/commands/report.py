@@ -19,12 +19,14 @@ def report(
     ] = None,
 ) -> None:
     """Draw a run's vital signs, quality and waveform over time."""
-    from rppg_engine.engine import RunError, UsageError
+    from rppg_engine.engine import UsageError
     from rppg_engine.engine.files.output import Output
+    from rppg_engine.tools.inputs import require
     from rppg_engine.tools.inspect.report.page import SUFFIXES, is_waveform_file, render
 
-    if results.is_dir() or not results.exists():
-        raise RunError(f"{results}: {'a folder; name a file of records' if results.is_dir() else 'no such file'}")
+    require(results)
+    if results.is_dir():
+        raise UsageError(f"{results} is a folder; name a file of records")
     output = output or results.with_suffix(".html")
     if output.suffix.lower() not in SUFFIXES:
         raise UsageError(f"-o {output}: a report is an .html, .png, .svg or .pdf file, or the waveform as .csv")

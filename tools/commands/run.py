@@ -74,6 +74,8 @@ def run(
     from rppg_engine.engine import UsageError, logs
     from rppg_engine.engine.runtime.run import Run
     from rppg_engine.nodes.video.source import Video
+    from rppg_engine.nodes.video.urls import public_name
+    from rppg_engine.tools.inputs import expand_inputs
     from rppg_engine.tools.running import jobs, service
 
     if log_format:
@@ -81,7 +83,7 @@ def run(
     logs.configure_logging()
     logs.divert_prints()
     if context.args:
-        raise UsageError(f"give each source with -i, as in -i {context.args[0]}; quote a pattern")
+        raise UsageError(f"give each source with -i, as in -i {public_name(context.args[0])}; quote a pattern")
     if (preview or browser_camera) and serve is None:
         raise UsageError(f"{'--preview' if preview else '--browser-camera'} is part of the live page; add --serve PORT")
     job = jobs.Job(graph, parse_settings(settings), waveform, start, end, ungated=ungated)
@@ -91,7 +93,7 @@ def run(
         if record or serve or profile:
             raise UsageError("--record, --serve and --profile are for one run, and -o names a folder")
         return run_files(job, inputs or [], folder, suffix, cluster)
-    loaded, sources = job.load(output), jobs.expand_inputs(inputs or [])
+    loaded, sources = job.load(output), expand_inputs(inputs or [])
     if cluster:
         from rppg_engine.tools.running.batch.cameras import relay_from_cluster
 

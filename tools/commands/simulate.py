@@ -67,6 +67,7 @@ def simulate(
     from rppg_engine.nodes.simulation.scene import Scene, Subject
     from rppg_engine.nodes.simulation.trajectory import Trajectory
     from rppg_engine.tools import simulating
+    from rppg_engine.tools.inputs import require
 
     for option in context.command.params:
         value, flag = context.params.get(option.name or "", option.default), option.opts[0]
@@ -75,6 +76,7 @@ def simulate(
         if into and option.name not in _INTO_TAKES and value not in (option.default, ()):
             raise UsageError(f"{flag} does not apply to --into, which keeps the video's own picture and length")
     if suite:
+        require(suite)
         simulating.write_suite(suite, split, people, output, seconds, codec, crf, seed, strength, face_width)
         return
 
@@ -84,9 +86,12 @@ def simulate(
         raise UsageError("give one --pulse for each --portrait, and at most 8")
     if output.is_dir():
         raise UsageError(f"{output} is a folder; name a video, such as clip.mp4")
-    for source in filter(Path.exists, [*(portrait or []), *filter(None, [into, motion_from]), *map(Path, pulses)]):
-        if any(path.exists() and path.samefile(source) for path in (output, truth_path(output))):
-            raise UsageError(f"{source} is an input and would be overwritten")
+    tables = [Path(text) for text in filter(None, [*pulses, breathing]) if simulating.names_a_table(text)]
+    for source in (sources := [*(portrait or []), *filter(None, [into, motion_from]), *tables]):
+        for path in (output, truth_path(output)):
+            if path.resolve() == source.resolve() or (path.exists() and source.exists() and path.samefile(source)):
+                raise UsageError(f"{source} is an input and would be overwritten; -o names the video to write")
+    require(sources)
     shape = simulating.parse_numbers(harmonics, "--harmonics")
     if into:
         if len(pulses) > 1:

@@ -47,7 +47,9 @@ def train_bp(
     from rppg_engine.engine.logs import configure_logging
     from rppg_engine.nodes.pressure.bundle import CARD
     from rppg_engine.tools import api
+    from rppg_engine.tools.inputs import require
 
+    require(data, check, noise)
     try:
         from rppg_engine.training.pressure import card, train
         from rppg_engine.training.pressure.regressor import Recipe

@@ -35,6 +35,7 @@ def train_pulse(
     from rppg_engine.engine.context import usable_cores
     from rppg_engine.engine.logs import configure_logging
     from rppg_engine.tools.evaluation.run import gather
+    from rppg_engine.tools.inputs import require
     from rppg_engine.tools.simulating import refuse_own_pulse
     from rppg_engine.training.datasets.portraits import people
     from rppg_engine.training.datasets.videos import find_videos
@@ -46,6 +47,7 @@ def train_pulse(
         raise UsageError("name what to train on: --footage VIDEOS, --faces FOLDER or --data DATASET")
     if motion and not faces:
         raise UsageError("--motion moves the portraits of --faces, which is not given")
+    require(footage, faces, pulses, motion, data)
     real = find_videos(footage or [])
     sources = Sources(
         footage=real,

@@ -34,7 +34,7 @@ def train_relight(
     from rppg_engine.engine.files.fingerprint import fingerprint
     from rppg_engine.engine.files.output import Output
     from rppg_engine.nodes.relight.network import REDUCTION, RePPG, torch_device
-    from rppg_engine.tools.running.jobs import expand_inputs
+    from rppg_engine.tools.inputs import expand_inputs, require
     from rppg_engine.training.relight import footage as sources
     from rppg_engine.training.relight import train
     from rppg_engine.training.relight.checkpoint import Checkpoint
@@ -42,6 +42,7 @@ def train_relight(
 
     if not (data or footage or faces):
         raise UsageError("give --data with recordings, --footage with real video, --faces with portraits, or several")
+    require(data, faces, footage)
     if size % REDUCTION:
         raise UsageError(f"--size {size}: give a multiple of {REDUCTION}")
     if output.suffix != ".npz" or output.is_dir() or not output.parent.is_dir():

@@ -1,19 +1,18 @@
 """What the command line asks for, in a form that another process or machine can load."""
 
-import glob
 import logging
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rppg_engine.engine import UsageError
-from rppg_engine.engine.graph.document import Entry, expand_environment
+from rppg_engine.engine.graph.document import Entry
 from rppg_engine.engine.graph.names import unknown
 from rppg_engine.engine.graph.parameters import fresh, parameter_names, parameters_of, validated
 from rppg_engine.engine.graph.wiring import Graph
 from rppg_engine.nodes.records.builder import RecordBuilder
 from rppg_engine.tools import api
+from rppg_engine.tools.inputs import with_secrets
 
 OUTPUT_NODE = "output"
 
@@ -45,7 +44,7 @@ def with_output(graph: Graph, output: str) -> Graph:
     step = graph.steps.get(OUTPUT_NODE)
     if step is None or "path" not in parameter_names(type(step.node)):
         raise UsageError(f"-o sets the path of the node named {OUTPUT_NODE!r}, and {graph.origin} has no such node")
-    values = parameters_of(step.node) | {"path": _with_secrets(output, "-o")}
+    values = parameters_of(step.node) | {"path": with_secrets(output, "-o")}
     entries = {name: Entry(value, "-o", Path()) for name, value in values.items()}
     node = validated(type(step.node), entries, entries["path"], "")
     return replace(graph, steps=graph.steps | {OUTPUT_NODE: replace(step, node=node)})
@@ -76,25 +75,3 @@ def warn_of_unused(graph: Graph) -> None:
         logging.getLogger(__name__).warning(
             "%s", graph.steps[name].error("no node takes its output, so it has no effect")
         )
-
-
-def is_pattern(text: str) -> bool:
-    return "://" not in text and glob.escape(text) != text and not os.path.lexists(text)
-
-
-def expand_inputs(inputs: Sequence[str]) -> list[str]:
-    """Each pattern replaced by its files in order, and each `${NAME}` in a URL by its value."""
-    expanded = []
-    for text in inputs:
-        if is_pattern(text):
-            matches = sorted(glob.glob(os.path.expanduser(text), recursive=True))  # noqa: PTH111, PTH207
-            if not matches:
-                raise UsageError(f"{text}: no such file, and no file matches it as a pattern")
-            expanded += matches
-        else:
-            expanded.append(_with_secrets(text, "-i"))
-    return expanded
-
-
-def _with_secrets(text: str, option: str) -> str:
-    return expand_environment(text, option) if "://" in text else text

@@ -99,7 +99,7 @@ def test_the_command_trains_on_a_manifest_and_keeps_the_earlier_weights(tmp_path
     ("arguments", "cause"),
     [
         ("", "name what to train on"),
-        ("--footage gone", "found no video"),
+        ("--footage empty", "found no video"),
         ("--footage a.mp4 --motion a.mp4", "--faces, which is not given"),
         ("--footage a.mp4 --pulses .", "not an archive with the array `ppg`"),
         ("--faces .", "not a folder with portraits"),
@@ -109,6 +109,7 @@ def test_the_command_trains_on_a_manifest_and_keeps_the_earlier_weights(tmp_path
 def test_a_bad_training_set_gets_one_line_and_costs_nothing(tmp_path, arguments, cause):
     for name in ("a.mp4", "b.npz", model.WEIGHTS):
         (tmp_path / name).write_text("old")
+    (tmp_path / "empty").mkdir()
     result = rppg_engine("train", "pulse", "-o", ".", *arguments.split(), cwd=tmp_path)
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert cause in result.stderr

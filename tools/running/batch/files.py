@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from rppg_engine.engine import RunError, UsageError
 from rppg_engine.engine.display import progress
-from rppg_engine.engine.errors import without_credentials
 from rppg_engine.engine.files.output import writing
 from rppg_engine.engine.graph.parameters import fresh
 from rppg_engine.engine.graph.wiring import Graph
 from rppg_engine.nodes.sinks.writer import RecordWriter
+from rppg_engine.nodes.video.urls import public_name
 from rppg_engine.tools.running.batch.cluster import run_on_cluster
 from rppg_engine.tools.running.batch.folder import ResultsFolder
 from rppg_engine.tools.running.batch.local import run_locally
@@ -61,7 +61,7 @@ def _plan(graph: Graph, inputs: Sequence[str], folder: Path, extension: str | No
         raise UsageError(f"-o {folder} is a folder, for one result per file; name the files with -i")
     for text in inputs:
         if "://" in text or text == "-" or getattr(fresh(graph.source.node, input=text), "live", False):
-            raise UsageError(f"{without_credentials(text)} is no file, as an output folder needs; give -o a file")
+            raise UsageError(f"{public_name(text)} is no file, as an output folder needs; give -o a file")
     for name, step in graph.steps.items():
         if name != OUTPUT_NODE and any(step.node.writes()):
             raise step.error("every input would write over its file; an output folder takes one result per input")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rppg_engine.engine import UsageError
 from rppg_engine.engine.files.output import Output, partial_name
-from rppg_engine.tools.running.jobs import expand_inputs, is_pattern
+from rppg_engine.tools.inputs import expand_inputs, is_pattern
 
 
 @dataclass(frozen=True)
