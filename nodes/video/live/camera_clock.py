@@ -129,9 +129,12 @@ def paced_by_bytes(stamps: NDArray[np.float64], times: NDArray[np.float64], size
     `sizes` counts the bytes up to each frame.
     """
 
-    def misfit(cause: NDArray[np.float64]) -> float:
-        cause, effect = cause - cause.mean(), times - times.mean()
+    def misfit(cause: NDArray[np.float64], effect: NDArray[np.float64]) -> float:
+        cause, effect = cause - cause.mean(), effect - effect.mean()
         return float(np.std(effect - cause * (cause @ effect) / (cause @ cause)))
 
+    # A full link never makes up for a pause, so the longest that the bytes do not explain is also tried cut out.
+    excess = np.diff(times) - np.diff(sizes) * np.ptp(times) / np.ptp(sizes)
+    unpaused = times - excess.max() * (np.arange(len(times)) > excess.argmax())
     # A burst that starts with its keyframe also follows the bytes, but only to within tenths of a second.
-    return misfit(sizes) < min(0.8 * misfit(np.sort(stamps)), 0.1)
+    return any(misfit(sizes, each) < min(0.8 * misfit(np.sort(stamps), each), 0.1) for each in (times, unpaused))

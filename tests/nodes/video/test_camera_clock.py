@@ -81,6 +81,17 @@ def test_a_link_that_is_too_slow_is_no_wrong_clock():
         assert set(rates(TAKEN, arrivals, clock)) == {1}
 
 
+@pytest.mark.parametrize("pause", [0.3, 1, 2])
+def test_nor_is_it_one_when_it_pauses(pause):
+    sizes = np.where(np.arange(30 * 12) % 30, 150, 9000)
+    arrivals = np.cumsum(sizes) / sizes.mean() / 30 * 1.33
+    for at in np.arange(0.5, 12, 0.7):
+        clock = CameraClock("camera")
+        for frame in zip(TAKEN, arrivals + pause * (arrivals > at), sizes, strict=False):
+            clock.observe(*frame)
+        assert clock.rate == 1, at
+
+
 def test_stamps_at_half_speed_are_believed_on_the_second_connection():
     clock = CameraClock("camera")
     assert set(rates(TAKEN / 2, TAKEN, clock)) == {1}
