@@ -7,9 +7,9 @@ from typing import Any
 
 from rppg_engine.engine.context import RunContext
 from rppg_engine.engine.errors import RunError
-from rppg_engine.engine.message import NO_KEY, End, Keyed, Message, Payload, Tick
+from rppg_engine.engine.message import NO_KEY, End, Keyed, Message, Payload, Skip, Tick
 from rppg_engine.engine.node import Batched, Node
-from rppg_engine.engine.runtime.driver import Driver, Role
+from rppg_engine.engine.runtime.driver import Driver, Role, values_of
 
 BATCH_TICKS = 64
 """A batch ends at each multiple of this tick, or sooner once it has this many values, which bounds its memory."""
@@ -48,11 +48,11 @@ class BatchedDriver(Driver):
     def feed(self, tick: Tick, inputs: dict[str, Any]) -> list[Message]:
         earlier = self._release() if self._held and tick.epoch != self._held[-1][0].epoch else []
         self._held.append((tick, inputs))
-        self._values += max((len(body) for body in inputs.values() if isinstance(body, Keyed)), default=1)
+        self._values += max(sum(not isinstance(each, Skip) for each in values_of(body)) for body in inputs.values())
         # A source of unknown length may pause at any item, and its results must not wait for the next.
         may_wait = self._role.batches and self._role.on_period and not tick.live and tick.duration is not None
-        full = self._values >= BATCH_TICKS or (tick.number + 1) % BATCH_TICKS == 0
-        return earlier if may_wait and not full else earlier + self._release()
+        filling = 0 < self._values < BATCH_TICKS and (tick.number + 1) % BATCH_TICKS
+        return earlier if may_wait and filling else earlier + self._release()
 
     def end(self, tick: Tick, end: End) -> list[Message]:
         return self._release() + super().end(tick, end)

@@ -123,7 +123,7 @@ class Driver:
 
     def _shed(self, inputs: dict[str, Any]) -> dict[str, Any]:
         stale = {port: body for port, body in inputs.items() if port not in self._passed_on}
-        held = [value for body in stale.values() for value in _values(body)]
+        held = [value for body in stale.values() for value in values_of(body)]
         if all(isinstance(value, Skip) for value in held):
             return inputs
         # A node further up may have counted this window already.
@@ -165,7 +165,7 @@ class Driver:
         return result
 
 
-def _values(body: Any) -> Iterable[Any]:
+def values_of(body: Any) -> Iterable[Any]:
     return body.values() if isinstance(body, Keyed) else [body]
 
 
