@@ -11,6 +11,7 @@ from rppg_engine.nodes.video.sampling import Floats
 PAST_SECONDS = 3.0
 _PULSE_HZ = (0.64, 8.0)
 _SLOW_SECONDS = 1.2
+# Against a slow part of variance 1. Far more than a pulse has, so that next to none of it gets into the estimate.
 _PULSE_VARIANCE = 600.0
 _NOISE_VARIANCE = 0.5
 

@@ -45,6 +45,11 @@ class Step(NamedTuple):
     """The frames have too little in common. The steps are then 0."""
 
 
+def level_of(picture: Floats) -> Floats:
+    """What a change in `picture` is relative to."""
+    return np.maximum(picture, 0) + DARK_LEVEL
+
+
 class Meter:
     def __init__(self) -> None:
         self._solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
@@ -63,7 +68,7 @@ class Meter:
         # The detail has twice the size, so a flow in thumbnail pixels takes it half way.
         rest, texture = _fine_flow(*_met_half_way(last[2], now[2], enlarged(flow, now[2])))
         before, after = _met_half_way(last[0], picture, flow * np.float32(0.5))
-        level = np.maximum(after + before, 0) / 2 + DARK_LEVEL
+        level = level_of((after + before) / 2)
         change = after - before + slope_along(level, enlarged(rest, level))
         surprise = np.square(change[..., 1] / (_OUTLIER_SHARE * level[..., 1] + _OUTLIER_LEVELS))
         outliers = (surprise > 1).astype(np.float32)

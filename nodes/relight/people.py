@@ -15,12 +15,14 @@ from rppg_engine.nodes.relight.pyramid import enlarged
 from rppg_engine.nodes.relight.skin import Mask, Palette
 from rppg_engine.nodes.relight.targets import Multiple, Target
 from rppg_engine.nodes.relight.thumbnail import seeded_by
+from rppg_engine.nodes.relight.whole_face import WholeFace
 from rppg_engine.nodes.video.sampling import Floats
 
 _REMEMBERED_SECONDS = 5.0
-_PALETTE_SHARE = 0.1
+_PALETTE_SHARE = 0.1  # of each new frame
 _PATCHES = (5, 5)
 _SPEED_SECONDS = 3.0
+# In face sizes a second: up to the first a head counts as still, and from the second as turning hard.
 _BOOST_SPEEDS, _BOOSTS = (0.045, 0.2), (1.0, 3.0)
 
 
@@ -31,6 +33,7 @@ class Person:
     outline: Floats
     """(points, 2): the face's, in thumbnail pixels."""
     palette: Palette
+    face: WholeFace
     seen_at: float
     track: int | None = None
     """None while the tracker has lost this face."""
@@ -75,8 +78,8 @@ class Person:
 
 
 class People:
-    def __init__(self, new_target: Callable[[np.random.Generator], Target]) -> None:
-        self._new_target = new_target
+    def __init__(self, new_target: Callable[[np.random.Generator], Target], delay: float) -> None:
+        self._new_target, self._delay = new_target, delay
         self._numbers = itertools.count()
         self.present: list[Person] = []
 
@@ -98,7 +101,7 @@ class People:
             if (person := known or self._lost_near(outline)) is None:
                 # The outline goes into the seed so that two people in one frame get different targets.
                 target = self._new_target(seeded_by(np.append(colours, outline)))
-                person = Person(next(self._numbers), target, outline, palette, time)
+                person = Person(next(self._numbers), target, outline, palette, WholeFace(self._delay), time)
                 self.present.append(person)
             if not known:
                 found.append(person)

@@ -11,7 +11,7 @@ import numpy as np
 from rppg_engine.nodes.face.mesh import OUTLINE
 from rppg_engine.nodes.relight import optical, skin, survey
 from rppg_engine.nodes.relight.baseline import Traces
-from rppg_engine.nodes.relight.meter import DARK_LEVEL, Meter
+from rppg_engine.nodes.relight.meter import Meter, level_of
 from rppg_engine.nodes.relight.people import People, Person
 from rppg_engine.nodes.relight.pyramid import enlarged, slope_along
 from rppg_engine.nodes.relight.skin import Mask
@@ -45,6 +45,8 @@ class Held:
     """What `survey.cells` read in the original."""
     cut: bool
     masks: dict[Person, Mask]
+    outlines: dict[Person, Floats]
+    """Of the faces that the tracker saw."""
     drawings: "dict[Person, Drawing]"
 
 
@@ -53,9 +55,9 @@ class Relighter:
         self._options = options
         self._meter = Meter()
         self._colours, self._shifts = Traces(options.delay), Traces(options.delay)
-        self._people = People(options.new_target)
+        self._people = People(options.new_target, options.delay)
         self._steadier = Steadier(reach_pixels(first.width, first.height) / shrinkage(first))
-        self._canceller = optical.Canceller()
+        self._cover = optical.ColourCover()
         self._painter = options.new_painter() if options.new_painter else None
         self._held: deque[Held] = deque()
 
@@ -68,12 +70,15 @@ class Relighter:
         outlines = {track: cv2.transform(points[None, OUTLINE, :2], placement)[0] for track, points in faces.items()}
         found = self._people.update(frame.time, outlines, colours, step)
         masks = {person: person.skin(colours) for person in self._people.in_view}
-        drawings = {}
+        held = Held(frame, picture, survey.cells(frame, picture, step), step.cut, masks, {}, {})
         for person in masks:
             person.observe(frame.time, step.colour)
-            if self._painter and person.track is not None:
-                drawings[person] = self._painter.submit(frame, faces[person.track])
-        self._held.append(Held(frame, picture, survey.cells(frame, picture, step), step.cut, masks, drawings))
+            if person.track is not None:
+                held.outlines[person] = person.outline
+                person.face.add(frame.time, picture, step.colour, person.outline, step.cut or person in found)
+                if self._painter:
+                    held.drawings[person] = self._painter.submit(frame, faces[person.track])
+        self._held.append(held)
         for person in found:
             self._look_back(person)
 
@@ -98,21 +103,28 @@ class Relighter:
         canvas.warp(offsets)
         # The meter took motion out of the colours by the thumbnail's own slope, which the frame's detail belies.
         surplus = canvas.thumbnail() - picture - slope_along(picture, enlarged(offsets, picture))
-        level = np.maximum(picture, 0) + DARK_LEVEL
+        level = level_of(picture)
+        people = [(person, share, person.boost(time)) for person, share in self._shares(held)]
         room = np.full(picture.shape[:2], _ROOM_ELSEWHERE, np.float32)
-        target, written = np.zeros_like(picture), []
-        for person, share in self._shares(held):
-            boost = person.boost(time)
+        for _, share, boost in people:
             # A turning head fills any room with its own changes of colour, and that would show as a tint.
             room += share * np.float32(1 / boost - _ROOM_ELSEWHERE)
-            pulse = self._options.strength * boost * person.target(time)
+        fast = self._colours.fast_part(time) + np.divide(surplus, level, dtype=np.float32)
+        cancelled = optical.cancelling(level, fast, room, self._steadier.stillness)
+        change, written = cancelled + self._cover.change(time, level, fast), []
+        for person, share, boost in people:
+            strength = self._options.strength * boost
+            pulse = strength * person.target(time)
             strengths = skin.bare(share, picture) if self._options.masked else share
+            if person in held.outlines:
+                rest = person.face.change(time, level, cancelled, held.outlines[person], strengths, strength)
+                # On a still head the rounds have done it all, and what is left is blinks and the tracker's jitter.
+                change += rest * np.float32(min(boost - 1, 1))
             if person in held.drawings:
                 strengths = strengths * held.drawings[person].strengths(picture)
-            target += optical.tinting(picture, strengths, optical.BLOOD * np.float32(pulse))
+            change += optical.tinting(picture, strengths, optical.BLOOD * np.float32(pulse))
             written.append(Written(person.number, pulse, survey.shares(held.frame, share)))
-        fast = self._colours.fast_part(time) + np.divide(surplus, level, dtype=np.float32)
-        canvas.add(self._canceller.change(time, level, fast, room, self._steadier.stillness) + target)
+        canvas.add(change)
         return canvas.frame(), Evidence(held.cells, tuple(written))
 
     def _shares(self, held: Held) -> Iterator[tuple[Person, Floats]]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rppg_engine.nodes.face.smoothing import ramp
-from rppg_engine.nodes.relight.meter import DARK_LEVEL
+from rppg_engine.nodes.relight.meter import level_of
 from rppg_engine.nodes.video.sampling import Floats
 
 Mask: TypeAlias = NDArray[np.uint8]
@@ -39,7 +39,7 @@ class Palette(NamedTuple):
 
 def tones(picture: Floats) -> Floats:
     """Logs of red over green, of blue over green, and of green: (rows, columns, 3)."""
-    logs = np.log(np.maximum(picture, 0) + DARK_LEVEL)
+    logs = np.log(level_of(picture))
     return cast("Floats", cv2.transform(logs, np.array([[1, -1, 0], [0, -1, 1], [0, 1, 0]], np.float32)))
 
 
@@ -95,15 +95,16 @@ def bare(share: Floats, picture: Floats) -> Floats:
 
     A real pulse hardly shows there, and one that does looks like a lamp.
     """
-    green, reach = np.maximum(picture[..., 1], 0) + DARK_LEVEL, (2 * round(np.sqrt(share.sum()) / 8) + 3,) * 2
+    green, reach = level_of(picture[..., 1]), (2 * round(np.sqrt(share.sum()) / 8) + 3,) * 2
     around = cv2.blur(green * share, reach) / (cv2.blur(share, reach) + 1e-6)
     return share * ramp(green / (around + 1e-6), *_BARE_BRIGHTNESS)
 
 
-def polygons(like: Floats, *outlines: NDArray[np.floating]) -> Mask:
+def polygons(like: Floats, *outlines: NDArray[np.floating], soft: bool = False) -> Mask:
+    """If `soft`, a pixel on an edge lies between 0 and 255."""
     mask = np.zeros(like.shape[:2], np.uint8)
     for outline in outlines:
-        cv2.fillPoly(mask, [np.rint(outline * 16).astype(np.int32)], 255, shift=4)
+        cv2.fillPoly(mask, [np.rint(outline * 16).astype(np.int32)], 255, cv2.LINE_AA if soft else cv2.LINE_8, 4)
     return mask
 
 

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from rppg_engine.engine import Payload
-from rppg_engine.nodes.relight.meter import DARK_LEVEL, Step
+from rppg_engine.nodes.relight.meter import Step, level_of
 from rppg_engine.nodes.relight.pyramid import weighted
 from rppg_engine.nodes.relight.steadying import reach_pixels
 from rppg_engine.nodes.relight.thumbnail import shrinkage
@@ -34,7 +34,7 @@ class Evidence(Payload):
 
 def cells(frame: Frame, picture: Floats, step: Step) -> Floats:
     """(SIDE, SIDE, 5): each cell's relative step in red, green and blue, then right and down in units of the reach."""
-    level, texture = np.maximum(picture, 0) + DARK_LEVEL, step.texture + np.float32(1e-3)
+    level, texture = level_of(picture), step.texture + np.float32(1e-3)
     colour = _means(step.colour * level) / _means(level)
     shift = _means(weighted(step.shift, texture)) / _means(texture)[..., None]
     upright = shift @ to_stored(frame)[:, :2] * (shrinkage(frame) / reach_pixels(frame.width, frame.height))

@@ -185,6 +185,17 @@ def test_a_file_that_holds_no_weights(tmp_path):
         Relight(method="neural", weights=tmp_path / "w.npz").open()
 
 
+@pytest.mark.parametrize(
+    ("name", "factor", "message"), [("side", 10**4, "not weights"), ("recon_net.1.bias", np.nan, "not finite")]
+)
+def test_damaged_weights(tmp_path, name, factor, message):
+    pytest.importorskip("torch")
+    with np.load(RELEASED / "relighter.npz") as file:
+        np.savez(tmp_path / "w.npz", **{**file, name: file[name] * factor})
+    with pytest.raises(RunError, match=message):
+        Relight(method="neural", weights=tmp_path / "w.npz").open()
+
+
 def test_weights_of_the_first_release_give_what_they_gave():
     torch = pytest.importorskip("torch")
     from rppg_engine.nodes.relight import neural
