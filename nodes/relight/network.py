@@ -19,6 +19,7 @@ PULSE_CHANNELS = 27
 REDUCTION = 2 ** len(WIDTHS)
 PULSE_UNIT = 0.01
 FORMAT_VERSION = 1
+_LARGEST_SIDE = 1024
 
 
 def _convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
@@ -139,7 +140,11 @@ class RePPG(nn.Module):
                 arrays = dict(file)
             if (version := int(arrays.pop("format_version"))) != FORMAT_VERSION:
                 raise RunError(f"{path}: weights of format {version}; this version reads format {FORMAT_VERSION}")
-            model = cls(int(arrays.pop("side")))
+            if not REDUCTION <= (side := int(arrays.pop("side"))) <= _LARGEST_SIDE:
+                raise ValueError(side)
+            if not all(np.isfinite(value).all() for value in arrays.values()):
+                raise RunError(f"{path}: some weights are not finite numbers; train again")
+            model = cls(side)
             model.load_state_dict({name: torch.from_numpy(value) for name, value in arrays.items()})
         except OSError as error:
             raise UsageError(f"{path}: {error.strerror}") from None

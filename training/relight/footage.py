@@ -83,7 +83,8 @@ def implanted(videos: Sequence[Path], pulses: int, seed: int) -> list[Job]:
 
 def rendered(folder: Path, seed: int) -> list[Job]:
     """A short scene of each portrait, leaving out the people who are held out."""
-    random, jobs = np.random.default_rng(seed), []
+    random = np.random.default_rng(seed)
+    jobs: list[Job] = []
     for person in people(folder, "tuning"):
         for portrait in person.portraits:
             rhythm = _random_rhythm(random)
@@ -98,7 +99,7 @@ def rendered(folder: Path, seed: int) -> list[Job]:
                 seed=int(random.integers(2**31)),
             )
             jobs.append(partial(_rendered, person.id, scene, rhythm))
-    return list(jobs)
+    return jobs
 
 
 def takes(jobs: Sequence[Job], side: int, folder: Path) -> list[Take]:

@@ -16,8 +16,11 @@ from rppg_engine.nodes.video.frame import Sound
 _RATE = 48_000
 _BITS_PER_CHANNEL = 96_000
 _SLACK_SECONDS = 0.1
-# Up to this long, a hole is filled with silence: a player that ignores stamps would close it, and lose the sync.
-_LONGEST_HOLE_SECONDS = 10.0
+# A hole is filled with silence: a player that ignores stamps would close it, and lose the sync. Only one that is longer
+# than this, and in the picture too, is left to the stamps.
+_LONGEST_FILL_SECONDS = 20.0
+# How far sound may lag behind the picture before it counts as missing.
+_LATEST_SECONDS = 10.0
 
 
 class Dubbing:
@@ -39,7 +42,7 @@ class Dubbing:
         lead = time - self.reached
         if lead < -_SLACK_SECONDS or time < 0:
             return
-        if not self._samples or lead > 2 * _LONGEST_HOLE_SECONDS:
+        if not self._samples or lead > _LONGEST_FILL_SECONDS:
             self._samples = max(self._samples, round(time * _RATE))
         elif lead > _SLACK_SECONDS:
             self._fill(time)
@@ -51,8 +54,8 @@ class Dubbing:
 
     def keep_up(self, time: float) -> None:
         """Call it with the picture's time. A muxer holds the picture back for as long as a track has no sound."""
-        if time - self.reached > _LONGEST_HOLE_SECONDS + 1:
-            self._fill(time - _LONGEST_HOLE_SECONDS)
+        if time - self.reached > _LATEST_SECONDS + 1:
+            self._fill(time - _LATEST_SECONDS)
 
     def finish(self) -> None:
         self._container.mux(self._track.encode(None))

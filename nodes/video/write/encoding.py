@@ -20,8 +20,6 @@ _COLORSPACES = {"bt709": 1, "bt601": 6, "bt2020": 9}
 _FINEST_CLOCK_HZ = 90_000
 # A pulse is a small, smooth change of colour, which is the first thing that x264 drops when left to itself.
 _X264 = "chroma-qp-offset=-12:fast-pskip=0:dct-decimate=0:deadzone-inter=6:psy=0:aq-mode=0:mbtree=0:ipratio=1:bframes=0"
-
-
 # The default cap on the bit rate: a multiple of a file's own, and for a source that has none, bits for each pixel.
 _TIMES_THE_SOURCE, _BITS_PER_PIXEL, _LEAST_BIT_RATE = 2.5, 0.2, 500_000
 _KEYFRAME_SECONDS, _STREAM_KEYFRAME_SECONDS = 10.0, 2.0
