@@ -21,6 +21,7 @@ from rppg_engine.engine.context import ONE_THREAD, Clock
 from rppg_engine.engine.graph.node_types import location_of
 from rppg_engine.engine.graph.parameters import adapter
 from rppg_engine.engine.graph.wiring import Graph
+from rppg_engine.engine.message import Payload
 from rppg_engine.engine.node import Node
 from rppg_engine.engine.runtime.hosts import Order
 from rppg_engine.engine.runtime.plan import HostPlan
@@ -128,9 +129,10 @@ def job_for(plan: HostPlan, graph: Graph, patterns: Mapping[str, Node]) -> bytes
                 f"another process cannot import {cls.__name__}; define it at the top of a module, or drop 'process'"
             )
         nodes[name] = (f"{location}:{cls.__name__}", adapter(cls).dump_python(patterns[name]))
-    # A skip may carry a payload from any node further up.
+    # A node may give a subclass of the type that it declares, and a skip may carry a payload from any node further up.
     outputs = [step.ports.output for step in graph.upstream_of(plan.nodes).steps.values()]
-    imports = [location_of(output.payload) for output in outputs if output]
+    declared = tuple(output.payload for output in outputs if output and output.payload is not Payload)
+    imports = [location_of(kind) for kind in Payload.types.values() if issubclass(kind, declared)]
     job = (sys.path, [each for each in imports if each], nodes, codec.pack(plan))
     return bytes(msgpack.packb(job, default=_plain, unicode_errors="surrogateescape"))
 
