@@ -49,9 +49,9 @@ def test_a_real_face(tmp_path, data):
         assert container.streams.audio
 
 
-def test_the_same_file_gives_the_same_bytes(tmp_path):
-    for name in "ab":
-        api.run(api.load("relight", {"output.path": str(tmp_path / f"{name}.mp4")}), clip(72, seconds=2.5))
+def test_the_same_file_gives_the_same_bytes_wherever_the_writer_runs(tmp_path):
+    for name, placement in (("a", {}), ("b", {"output.process": "own"})):
+        api.run(api.load("relight", {"output.path": str(tmp_path / f"{name}.mp4")} | placement), clip(72, seconds=2.5))
     assert (tmp_path / "a.mp4").read_bytes() == (tmp_path / "b.mp4").read_bytes()
 
 

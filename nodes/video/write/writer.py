@@ -2,8 +2,10 @@
 
 import logging
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -23,6 +25,7 @@ from rppg_engine.nodes.video.write.readback import ReadBack
 _MP4 = {"movflags": "hybrid_fragmented+delay_moov", "frag_duration": "1000000"}
 _FORMATS = {".mp4": ("mp4", _MP4), ".m4v": ("mp4", _MP4), ".mov": ("mov", _MP4), ".mkv": ("matroska", {})}
 _SERVER_SECONDS = 2.0
+_FRAMES_AHEAD = 4
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +64,8 @@ class VideoWriter(Node):
         if not self.path:
             raise UsageError("this graph writes a video: give -o FILE.mp4 or -o rtsp://...")
         settings = Settings(self.crf, self.preset, self.max_mbps, self.keyframe_seconds, self.keep_tags)
-        self._output = _Stream(self.path, settings) if is_url(self.path) else _File(Path(self.path), settings)
+        beside = self.run_context.cores > 1
+        self._output = _Stream(self.path, settings) if is_url(self.path) else _File(Path(self.path), settings, beside)
 
     def process(self, frame: Frame, tick: Tick) -> None:
         if not self._output.write(frame, tick.live):
@@ -109,33 +113,50 @@ class _Output:
 
 
 class _File(_Output):
-    def __init__(self, path: Path, settings: Settings) -> None:
+    def __init__(self, path: Path, settings: Settings, beside: bool) -> None:
+        """`beside` encodes on a thread of its own, while the nodes make the next frames."""
         super().__init__(str(path), settings)
         if path.exists() and not path.is_file():
             raise RunError(f"cannot write {path}: it is not a plain file")
         self._path = path
         self._file = Output(path, private=False, keep_unfinished=True)
+        self._thread = ThreadPoolExecutor(1, "rppg-encoder") if beside else None
+        self._queued: deque[Future[None]] = deque()
 
     def write(self, frame: Frame, live: bool) -> bool:
-        try:
-            self._encode(frame, live)
-        except (av.FFmpegError, OSError) as error:
-            raise RunError(f"cannot write {self._path}: {error.strerror}") from None
+        with self._naming_errors():
+            if self._thread:
+                self._queued.append(self._thread.submit(self._encode, frame, live))
+                self._wait(_FRAMES_AHEAD)
+            else:
+                self._encode(frame, live)
         return True
 
     def finish(self, complete: bool) -> None:
-        whole = complete and self.started
-        try:
+        with self._naming_errors():
+            self._wait(0)
+            whole = complete and self.started
             self._end(complete)
             if whole:
                 self._read_back.conclude()
                 self._file.publish()
-        except (av.FFmpegError, OSError) as error:
-            raise RunError(f"cannot write {self._path}: {error.strerror}") from None
 
     def close(self) -> None:
+        if self._thread:
+            self._thread.shutdown(cancel_futures=True)
         super().close()
         self._file.close()
+
+    def _wait(self, left: int) -> None:
+        while len(self._queued) > left:
+            self._queued.popleft().result()
+
+    @contextmanager
+    def _naming_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (av.FFmpegError, OSError) as error:
+            raise RunError(f"cannot write {self._path}: {error.strerror}") from None
 
     def _connect(self) -> OutputContainer:
         name, options = _FORMATS[self._path.suffix.lower()]
