@@ -53,11 +53,11 @@ class WholeFace:
         # Taken after all cancelling, so that it holds nothing of the old pulse.
         swing, kept = fast[3] + applied[1] / mean[1] + gain[1], _KEPT * target
         gain += np.clip(np.clip(swing, -kept, kept) - swing, -_MOST_BRIGHTNESS, _MOST_BRIGHTNESS)
-        return lit * (gain / max(reached[1] / mean[1], _LEAST_SKIN)).astype(np.float32)
+        return np.multiply(lit, gain / max(reached[1] / mean[1], _LEAST_SKIN), dtype=np.float32)
 
 
 def _means(outline: Floats, *pictures: Floats) -> Floats:
     """(pictures, 3): the mean of each inside the outline. An outline that holds no pixel gives the whole mean."""
     # With a soft edge, or a mean would jump each time that the outline crosses a pixel.
     weights = polygons(pictures[0], outline, soft=True).ravel() + np.float32(1e-6)
-    return np.array([weights @ picture.reshape(-1, 3) for picture in pictures]) / weights.sum()
+    return np.array([weights @ picture.reshape(-1, 3) / weights.sum() for picture in pictures])

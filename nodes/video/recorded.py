@@ -13,7 +13,7 @@ from rppg_engine.nodes.video.timeline import Placed, Timeline
 
 ASK_FOR_FPS = "give its frame rate, as in --set camera.fps=30"
 # A longer pause is taken for a jump of the clock, and cut out.
-_LONGEST_GAP_SECONDS = 60.0
+LONGEST_GAP_SECONDS = 60.0
 # Containers round their stamps, to a millisecond at worst.
 _ROUNDING_SECONDS = 6e-4
 
@@ -44,7 +44,7 @@ def in_time(
 
     `step` is the usual seconds between frames, and `first_time` the media time of the first.
     """
-    timeline = Timeline[Frame](step, _LONGEST_GAP_SECONDS, counters)
+    timeline = Timeline[Frame](step, LONGEST_GAP_SECONDS, counters)
 
     def placed_frames() -> Iterator[Placed[Frame]]:
         for frame, stamp in stamped:

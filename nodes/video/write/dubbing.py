@@ -1,19 +1,28 @@
 """Putting a source's sound into a video that is being written."""
 
+import io
 import math
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import av
 import numpy as np
+from av.bitstream import BitStreamFilterContext
 from av.container import OutputContainer
 
 from rppg_engine.nodes.video.containers import open_container
 from rppg_engine.nodes.video.frame import Sound
+from rppg_engine.nodes.video.recorded import LONGEST_GAP_SECONDS
+from rppg_engine.nodes.video.timeline import Placed, Timeline
+
+Packet: TypeAlias = "av.Packet[Any]"
 
 _RATE = 48_000
+_PACKET_SECONDS = 1024 / _RATE  # as in AAC
 _BITS_PER_CHANNEL = 96_000
 _SLACK_SECONDS = 0.1
 # A hole is filled with silence: a player that ignores stamps would close it, and lose the sync. Only one that is longer
@@ -77,6 +86,7 @@ class FileSound:
         self._source, self._container = open_container(origin), container
         self.start = (self._source.start_time or 0) / av.time_base
         """The file's own clock where its earliest track starts. That becomes time 0."""
+        self._filters: dict[int, BitStreamFilterContext] = {}
         self._tracks = {
             track.index: self._add(track, copy) for track in self._source.streams.audio if track.codec_context
         }
@@ -91,29 +101,60 @@ class FileSound:
         self._source.close()
 
     def _add(self, track: av.AudioStream, copy: bool) -> av.AudioStream | Dubbing:
-        if copy and track.codec_context.name in self._container.supported_codecs:
+        if copy and _takes(self._container.format.name, track):
             copied = self._container.add_stream_from_template(track)
             copied.metadata["language"] = track.language or "und"
+            # MPEG-TS puts a header on each AAC packet. FFmpeg would take it off itself, but not for MP4 in fragments.
+            headed = track.codec_context.name == "aac" and not track.codec_context.extradata
+            self._filters[track.index] = BitStreamFilterContext("aac_adtstoasc" if headed else "null", track)
             return copied
         return Dubbing(self._container, track.channels)
 
     def _write(self) -> Iterator[float]:
         """Write packet by packet, yielding the time of each."""
-        for packet in self._source.demux(*self._tracks):
+        for packet, time in self._timed_packets():
             track = self._tracks[packet.stream.index]
             if isinstance(track, Dubbing):
                 for sound in decoded(packet):
-                    time = track.reached if sound.time is None else sound.time - self.start
-                    track.add(sound, time)
-                    yield time
-            elif packet.pts is not None and packet.time_base:
-                packet.pts = packet.dts = packet.pts - round(self.start / packet.time_base)
-                time, packet.stream = float(packet.pts * packet.time_base), track
-                self._container.mux(packet)
-                yield time
-        for track in self._tracks.values():
+                    track.add(sound, track.reached if sound.time is None else sound.time)
+            else:
+                for bare in self._filters[packet.stream.index].filter(packet):
+                    bare.stream = track
+                    self._container.mux(bare)
+            yield time
+        for index, track in self._tracks.items():
             if isinstance(track, Dubbing):
+                for sound in self._source.streams[index].codec_context.decode(None):  # type: ignore[attr-defined]
+                    track.add(sound, track.reached)
                 track.finish()
+
+    def _timed_packets(self) -> Iterator[tuple[Packet, float]]:
+        """Stamped from `start` on. A jump of the clock, as in joined recordings, is cut out as in the picture."""
+        timelines = {index: Timeline[Packet](_PACKET_SECONDS, LONGEST_GAP_SECONDS, Counter()) for index in self._tracks}
+        leads: dict[int, float] = {}
+
+        def placed() -> Iterator[Placed[Packet]]:
+            for packet in self._source.demux(*self._tracks):
+                if packet.size:
+                    stamp = None if packet.pts is None else float(packet.pts * packet.time_base) - self.start
+                    leads.setdefault(packet.stream.index, stamp or 0.0)
+                    yield from timelines[packet.stream.index].place(packet, stamp)
+            for timeline in timelines.values():
+                yield from timeline.flush()
+
+        for packet, since_first, *_ in placed():
+            time = leads[packet.stream.index] + since_first
+            packet.pts = packet.dts = round(time / packet.time_base)
+            yield packet, time
+
+
+def _takes(container_format: str, track: av.AudioStream) -> bool:
+    """Tried out, since a muxer lists codecs that it then refuses, as MOV does Opus and FLAC."""
+    with suppress(av.FFmpegError, ValueError), av.open(io.BytesIO(), "w", container_format) as trial:
+        trial.add_stream_from_template(track)
+        trial.start_encoding()
+        return True
+    return False
 
 
 def audio_frame(sound: Sound) -> av.AudioFrame:

@@ -76,11 +76,34 @@ def test_rotation_and_mirroring_are_kept(tmp_path):
     assert shown[0].startswith(b"P6\n64 96")
 
 
-@pytest.mark.parametrize("codec", ["wmav2", "pcm_mulaw"])
-def test_sound_that_the_container_refuses_becomes_aac(tmp_path, codec):
-    copy = write(read_frames(source(tmp_path / "a.avi", "-c:a", codec)), tmp_path / "b.mp4")
+@pytest.mark.parametrize(
+    ("name", "codec", "suffix"),
+    [
+        ("a.avi", "wmav2", ".mp4"),
+        ("a.avi", "pcm_mulaw", ".mp4"),
+        ("a.mkv", "libopus", ".mov"),
+        ("a.mkv", "flac", ".mov"),
+        ("a.ts", "aac", ".mp4"),
+        ("a.ts", "aac", ".mkv"),
+    ],
+)
+def test_sound_that_the_container_refuses_as_it_is_becomes_plain_aac(tmp_path, name, codec, suffix):
+    copy = write(read_frames(source(tmp_path / name, "-c:a", codec)), tmp_path / f"b{suffix}")
     with av.open(str(copy)) as container:
+        assert container.streams.audio[0].codec_context.name == "aac"
         assert sum(part.samples / part.rate for part in container.decode(audio=0)) == pytest.approx(2, abs=0.12)
+
+
+@pytest.mark.parametrize("offset", [0, 1.95, 500], ids=["back", "overlapping", "forward"])
+@pytest.mark.parametrize("codec", ["aac", "s302m"], ids=["copied", "encoded anew"])
+def test_sound_follows_the_picture_over_a_jump_of_the_clock(tmp_path, offset, codec):
+    options = "-c:v", "libx264", "-bf", 0, "-c:a", codec, "-ac", 2, "-ar", 48000, "-strict", -2
+    parts = (source(tmp_path / f"{i}.ts", *options, "-output_ts_offset", at) for i, at in enumerate([0, offset]))
+    (joined := tmp_path / "joined.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    with av.open(str(write(read_frames(joined), tmp_path / "a.mp4"))) as container:
+        sound = list(container.decode(audio=0))
+    assert sum(part.samples / part.rate for part in sound) == pytest.approx(4, abs=0.12)
+    assert sound[-1].time == pytest.approx(4, abs=0.12)
 
 
 def test_live_sound_that_starts_after_the_picture(tmp_path):
