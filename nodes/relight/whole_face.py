@@ -53,7 +53,7 @@ class WholeFace:
         # Taken after all cancelling, so that it holds nothing of the old pulse.
         swing, kept = fast[3] + applied[1] / mean[1] + gain[1], _KEPT * target
         gain += np.clip(np.clip(swing, -kept, kept) - swing, -_MOST_BRIGHTNESS, _MOST_BRIGHTNESS)
-        return np.multiply(lit, gain / max(reached[1] / mean[1], _LEAST_SKIN), dtype=np.float32)
+        return np.asarray(lit * (gain / max(reached[1] / mean[1], _LEAST_SKIN)), np.float32)
 
 
 def _means(outline: Floats, *pictures: Floats) -> Floats:
