@@ -100,7 +100,9 @@ class Run:
 
     def stop(self) -> None:
         """End the streams early and let the sinks finish. Safe in a signal handler and from any thread."""
-        self._stop_by = self._stop_by or self._clock() + STOPPING_SECONDS
+        # A node that writes a file closes it only when all that is held ahead of it has come through.
+        writes = any(any(step.node.writes()) for step in self.graph.steps.values() if not isinstance(step.node, Sink))
+        self._stop_by = self._stop_by or self._clock() + (LIVE_STALL_SECONDS if writes else STOPPING_SECONDS)
 
     @property
     def stopped(self) -> bool:
@@ -231,3 +233,5 @@ class Run:
                     break
                 self._changed.wait(0.02)
                 self._changed.clear()
+            for place in sinks.unfinished():
+                logger.warning("%s did not finish in time, so its output may lack its end", place)

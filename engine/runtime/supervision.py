@@ -196,6 +196,9 @@ class SupervisedSinks:
         """Whether each that is not done has spent that long on one message."""
         return all(each.state == "done" or each.busy_seconds > seconds for each in self._statuses())
 
+    def unfinished(self) -> list[str]:
+        return [each.place for each in self._statuses() if each.state == "ready"]
+
     def have_seen_end_of(self, lane: Lane) -> bool:
         return all(lane.identity in each.lanes_ended for each in self._statuses())
 

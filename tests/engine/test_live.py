@@ -1,4 +1,5 @@
 import itertools
+import re
 import threading
 import time
 from contextlib import closing
@@ -59,7 +60,7 @@ def test_a_stale_window_is_shed_and_counted():
 
 
 @pytest.mark.realtime
-def test_a_stuck_sink_does_not_stall_measuring():
+def test_a_stuck_sink_does_not_stall_measuring(caplog):
     run = Run(chain(camera(60), Scale(factor=1), Total(), max_latency=10).add("stuck", Stuck(), value="n1"))
     stream = messages_of(run, ["n2"])
     assert [body.value for _, (_, body) in itertools.islice(stream, 2)] == [sum(range(31)), sum(range(61))]
@@ -67,6 +68,7 @@ def test_a_stuck_sink_does_not_stall_measuring():
     stream.close()
     assert time.monotonic() - started < STUCK_SECONDS / 2
     assert node_statistics(run, "n1").counters["shed_sink_stuck"] > 40
+    assert re.search("node 'stuck' at frame 0.* did not finish in time", caplog.text)
 
 
 @pytest.mark.realtime
@@ -96,6 +98,21 @@ def test_a_stopped_run_waits_for_a_sink_that_is_slow_to_finish(tmp_path):
             (tmp_path / "finished").touch()
 
     with closing(messages_of(Run(chain(camera(PATIENCE)).add("closing", Closing(), value="n0")), ["n0"])) as stream:
+        next(stream)
+    assert (tmp_path / "finished").exists()
+
+
+@pytest.mark.realtime
+def test_a_stopped_run_waits_for_a_node_that_writes_a_file(tmp_path):
+    class Writing(Scale):
+        def writes(self):
+            return [self.file]
+
+        def finish(self, complete):
+            time.sleep(2)
+            self.file.touch()
+
+    with closing(messages_of(Run(chain(camera(PATIENCE), Writing(file=tmp_path / "finished"))), ["n1"])) as stream:
         next(stream)
     assert (tmp_path / "finished").exists()
 
