@@ -23,6 +23,8 @@ from rppg_engine.tools.rigs.soak.verdict import Usage
 
 # The node that runs in a worker process, so that there is one to kill.
 WORKER_NODE = "rate"
+# After this the soak begins anyway, since more cameras than fit are never all read.
+_STARTING_SECONDS = 60.0
 
 
 class Rig:
@@ -70,6 +72,15 @@ class Rig:
             if (left := until - time.time()) <= 0:
                 return
             time.sleep(min(left, 0.5))
+
+    def wait_for_frames(self) -> None:
+        """Until the engine reads every camera. A worker that is killed while it still starts is not restarted."""
+        deadline = time.time() + _STARTING_SECONDS
+        while time.time() < deadline:
+            self.wait(time.time() + 0.25)
+            with suppress(ConnectionError):
+                if sum(map(bool, self.totals("rppg_frames_total", "source").values())) == len(self.cameras):
+                    return
 
     def workers(self) -> list[psutil.Process]:
         return self._engine.children(recursive=True)

@@ -41,6 +41,7 @@ class Trial:
         with ExitStack() as cleanup:
             rig = Rig(folder, self.cameras, self.size, cleanup)
             rig.start_engine(api.find_graph(self.graph), self.settings, workers=bool(self.fault_seconds))
+            rig.wait_for_frames()
             self._endure(rig, evidence, say)
             dropped = rig.totals("rppg_dropped_total", "reason")
             say("dropped: " + (", ".join(f"{count:.0f} {why}" for why, count in dropped.items() if count) or "nothing"))
@@ -53,7 +54,7 @@ class Trial:
     def _endure(self, rig: Rig, evidence: Evidence, say: Callable[[str], None]) -> None:
         random, start = Random(self.seed), time.time()
         end, baseline = start + self.seconds, start + min(BASELINE_SECONDS, self.seconds / 2)
-        evidence.rates.append((start, {name: camera.bpm for name, camera in rig.cameras.items()}))
+        evidence.rates.append((0.0, {name: camera.bpm for name, camera in rig.cameras.items()}))
         due, causes = start + evidence.window_seconds + RECOVERY_SECONDS, schedule(random)
         while self.fault_seconds and due + self.fault_seconds <= end + 1e-3:
             rig.wait(due)
