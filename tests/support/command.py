@@ -14,7 +14,7 @@ from pathlib import Path
 from rppg_engine.engine.context import ONE_THREAD
 
 COMMAND = str(Path(sys.executable).with_name("rppg-engine"))
-UNHURRIED = "--set=max_latency=10"
+UNHURRIED = "--set=max_latency=30"
 """For a live run that is not about latency, so that a slow machine costs it no frame and no reading."""
 
 

@@ -39,7 +39,9 @@ def up_to(captures, enough):
     """Read on until `enough(all that was read)`."""
     read, deadline = [next(captures)], time.monotonic() + PATIENCE
     while not enough(read):
-        assert time.monotonic() < deadline, read[-3:]
+        assert time.monotonic() < deadline, [
+            each._replace(value=None) if is_frame(each) else each for each in read[-3:]
+        ]
         read.append(next(captures))
     return read
 

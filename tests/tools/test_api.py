@@ -8,6 +8,7 @@ from rppg_engine.nodes.simulation.renderer import Renderer
 from rppg_engine.tools import api
 from support.clips import clip, scene
 from support.command import run_records
+from support.servers import wait_for
 
 
 def test_records_equal_the_commands():
@@ -45,4 +46,4 @@ def test_leaving_the_loop_stops_the_run():
     before = set(threading.enumerate())
     for _ in api.records("heart_rate", clip(72)):
         break
-    assert not [thread for thread in set(threading.enumerate()) - before if thread.name.startswith("rppg-")]
+    wait_for(lambda: not [each for each in set(threading.enumerate()) - before if each.name.startswith("rppg-")])

@@ -66,8 +66,8 @@ def test_an_input_is_never_overwritten_and_two_inputs_do_not_share_an_output(tmp
 @pytest.mark.realtime
 def test_an_interrupted_run_leaves_only_a_partial_file(tmp_path):
     partial = tmp_path / "out.partial.mp4"
-    with running("-o", tmp_path / "out.mp4") as run:
-        wait_for(lambda: partial.exists() and partial.stat().st_size)
+    with running("-o", tmp_path / "out.mp4", "--set=output.preset=ultrafast") as run:
+        wait_for(lambda: partial.exists() and partial.stat().st_size > 1000)
         run.send_signal(signal.SIGINT)
         assert "out.partial.mp4" in run.communicate(timeout=PATIENCE)[1]
     assert list(tmp_path.iterdir()) == [partial]
@@ -76,9 +76,9 @@ def test_an_interrupted_run_leaves_only_a_partial_file(tmp_path):
 
 @pytest.mark.realtime
 def test_rtsp_to_rtsp_with_sound_and_a_server_that_restarts(tmp_path):
-    sound = "-f", "lavfi", "-i", "sine=duration=9.8", "-g", "30", "-bf", "0", "-crf", "8", "-preset", "superfast"
+    sound = "-f lavfi -i sine=duration=9.8 -r 15 -g 15 -bf 0 -crf 8 -preset superfast"
     camera, recorded = tmp_path / "camera.mp4", tmp_path / "recorded.mp4"
-    subprocess.run([program("ffmpeg"), "-v", "error", "-i", clip(72, seconds=10), *sound, camera], check=True)
+    subprocess.run([program("ffmpeg"), "-v", "error", "-i", clip(72, seconds=10), *sound.split(), camera], check=True)
     (tmp_path / "far").mkdir()
 
     def published():

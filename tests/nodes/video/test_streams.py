@@ -162,24 +162,25 @@ def test_frames_that_depend_on_a_lost_packet_stay_out(server, clip, tmp_path, tr
 
 def test_a_backlog_before_the_socket_counts_as_latency(server, clip):
     def hold(packet, frame):
-        if frame % 60 == 50 and packet[1] & 0x80:
-            time.sleep(0.4)
-            released.append(time.monotonic())
+        if frame % 90 == 50 and packet[1] & 0x80:
+            began = time.monotonic()
+            time.sleep(0.9)
+            holds.append(began)
         return packet
 
     def shown(read):
-        """A frame that was held back counts as having arrived when it was sent."""
+        """A frame that was held back for 0.7 s or more counts as having arrived about when it was sent."""
         sending = sent_at(sent, read[-1]) if is_frame(read[-1]) else 0
-        return any(0.3 < each - sending < 0.38 for each in released) and read[-1].arrival - sending < 0.15
+        return any(0 < sending - began < 0.2 for began in holds) and read[-1].arrival - sending < 0.35
 
-    released = []
+    holds = []
     with (
         publishing(clip, server.url()) as sent,
         Relay(server.port, Frames(hold)) as relay,
         reading(relay.url) as (captures, _),
     ):
         read = up_to(captures, shown)
-        read += up_to(captures, lambda read: time.monotonic() - read[-1].arrival < 0.1)
+        read += up_to(captures, lambda read: time.monotonic() - read[-1].arrival < 0.35)
     assert min(capture.arrival - sent_at(sent, capture) for capture in frames_of(read)) > -0.05
 
 

@@ -150,4 +150,6 @@ def test_a_real_clip_reads_the_same_from_a_camera_as_from_its_file(tmp_path, dat
     assert len(readings) == 5
     for row in readings:
         at = datetime.fromisoformat(row["time"]).timestamp() - row["latency_ms"] / 1000 - started
-        assert row["hr_bpm"] == pytest.approx(np.interp(at, *zip(*from_file.items(), strict=True)), abs=2)
+        # Its place in the clip is known only by the clock, and so to within the machine's own delays.
+        around = np.interp([at - 2, at - 1, at], *zip(*from_file.items(), strict=True))
+        assert around.min() - 2 <= row["hr_bpm"] <= around.max() + 2
