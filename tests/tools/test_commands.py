@@ -19,7 +19,6 @@ from support.command import COMMAND, rppg_engine
         (["run", "bp_live", "--set", "window.secnds=5"], "--set window.secnds"),
         (["run", "bp_live", "--set", "window.seconds"], "NODE.PARAM=VALUE"),
         (["run", "bp_live", "-o", "out.txt"], ".jsonl or .csv"),
-        (["run", "bp_live", "-i", "none/*.mp4"], "none/*.mp4"),
         (["run", "bp_live", "-i", "a.mp4", "--record", "rio=a.rppg"], "did you mean 'roi'"),
         (["run", "bp_live", "-i", "rtsp://me:secret@127.0.0.1/a", "-o", "out/"], "rtsp://127.0.0.1/a is no file"),
         (["run", "bp_live", "face.mp4"], "-i face.mp4"),

@@ -165,6 +165,7 @@ class Receiver:
                 return SILENT
             segmented = container.format.name == "hls"
             self._clock.connect(segmented)
+            self._segments.connect()
             decoder = Decoder(container, self._camera.name, self._decoding)
             sound = container.streams.audio[: self._camera.audio]
             channels = next((track.channels or 2 for track in sound if track.codec_context), 0)

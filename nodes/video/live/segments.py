@@ -23,6 +23,10 @@ class Segments:
         self.due = -math.inf
         """When the last frame is to be shown, on `time.monotonic`."""
 
+    def connect(self) -> None:
+        """A new connection starts an epoch, and so may take a new lead."""
+        self.due = -math.inf
+
     def is_new(self, identity: object) -> bool:
         """Each connection starts some segments back, and a dead stream's last ones must not pass for live."""
         if identity in self._seen:

@@ -58,7 +58,7 @@ def run_items(job: Job, graph: Graph, items: Sequence[Item], folder: Path, clust
 
 def _plan(graph: Graph, inputs: Sequence[str], folder: Path, extension: str | None) -> list[Item]:
     if not inputs:
-        raise UsageError(f"-o {folder} is a folder, for one result per file; name the files with -i")
+        raise UsageError(f"-o {folder} is a folder, for one result per file; name the files to read")
     for text in inputs:
         if "://" in text or text == "-" or getattr(fresh(graph.source.node, input=text), "live", False):
             raise UsageError(f"{public_name(text)} is no file, as an output folder needs; give -o a file")
