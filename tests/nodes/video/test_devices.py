@@ -41,8 +41,10 @@ def test_a_camera_that_is_unplugged_with_frames_waiting_reads_again(tmp_path):
     settings = {"LD_PRELOAD": tmp_path / "v4l2.so", "UNPLUGGED": tmp_path / "unplugged", "PYTHONPATH": folder.parent}
     result = subprocess.run([sys.executable, "-c", UNPLUG], env=os.environ | settings, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    before, *_, after = (part.split() for part in result.stdout.split("disconnected"))
-    assert list(map(int, before + after)) == list(range(len(before) + 3))
+    before, *_, after = (list(map(int, part.split())) for part in result.stdout.split("disconnected"))
+    assert before == list(range(max(10, len(before))))
+    # A last frame that came late is held for the next one, which never comes.
+    assert after in (list(range(first, first + 3)) for first in (len(before), len(before) + 1))
     assert "no such device; retrying" in result.stderr
 
 
