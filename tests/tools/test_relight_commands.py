@@ -49,6 +49,14 @@ def test_a_real_face(tmp_path, data):
         assert container.streams.audio
 
 
+def test_what_lies_outside_the_picture_is_not_read_as_skin(tmp_path):
+    whole, cut = clip(72, seconds=6, size=(160, 160), face_width=80), tmp_path / "cut.mp4"
+    options = "-vf", "crop=100:160:0:0", "-pix_fmt", "yuv420p", "-crf", "10"
+    subprocess.run([program("ffmpeg"), "-v", "error", "-i", whole, *options, cut], check=True)
+    before, after = (measures.read_regions(path)["face"].mean(axis=1) for path in (whole, cut))
+    assert after == pytest.approx(before, rel=0.1)
+
+
 def test_the_same_file_gives_the_same_bytes_wherever_the_writer_runs(tmp_path):
     for name, placement in (("a", {}), ("b", {"output.process": "own"})):
         api.run(api.load("relight", {"output.path": str(tmp_path / f"{name}.mp4")} | placement), clip(72, seconds=2.5))

@@ -161,7 +161,8 @@ def _colours(frame: Frame, face: Face) -> Signal:
     skin = _area(points[OUTLINE]) * (1 - _area(*(points[part] for part in NOT_SKIN)))
     masks = np.array([skin, *map(_area, (points[_FOREHEAD], points[_CHEEK], neck, corner))]).reshape(len(REGIONS), -1)
     pixels = crop(frame, placement, (_SIDE, _SIDE)).reshape(-1, 3).astype(float)
-    visible = masks * pixels.any(axis=-1)
+    # Outside the picture a crop is black, though from YUV only to within rounding.
+    visible = masks * (pixels.max(axis=-1) > 0.5)
     means = visible @ pixels / np.maximum(visible.sum(axis=-1, keepdims=True), 1e-9)
     means[visible.sum(axis=-1) < 0.2 * masks.sum(axis=-1)] = np.nan
     return np.asarray(means)
