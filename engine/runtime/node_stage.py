@@ -78,7 +78,7 @@ class NodeStage(Stage):
 
     def _step(self, task: NodeTask, message: Message) -> None:
         tick, body = message
-        signals, cpu_clock = self.signals, task.cpu_clock(tick.live)
+        signals, cpu_clock = self.signals, task.cpu_clock()
         began = signals.clock()
         self._task, self._tick, self._busy_since = task, tick, began
         if signals.position:

@@ -111,7 +111,7 @@ class SourceStage(NodeStage):
         source, epoch, number, _, _, bound, duration = self._tick
         previous: float | None = None
         dropped: Payload | None = None
-        cpu_clock = task.cpu_clock(live=bool(bound))
+        cpu_clock = task.cpu_clock()
         started = cpu_clock()
         for value, seconds, lasts, arrival, new_epoch in captures:
             now, read = signals.clock(), cpu_clock()
@@ -137,12 +137,10 @@ class SourceStage(NodeStage):
                 self._tick = Tick(source, epoch, number, first_time + seconds, arrival or now, bound, duration)
                 task.send(Message(self._tick, value))
             task.transport_seconds += cpu_clock() - read
-            # Nodes cost less on several items in a row, but a source of unknown length may pause at any item.
-            if bound or duration is None or not task.has_room():
-                self._catch_up()
+            self._catch_up()
             if signals.stop.is_set() or signals.abort.is_set():
                 return False
-            cpu_clock = task.cpu_clock(live=bool(bound))
+            cpu_clock = task.cpu_clock()
             started = cpu_clock()
             self._busy_since = signals.clock() if bound else None
         return True

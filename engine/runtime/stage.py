@@ -22,7 +22,7 @@ from rppg_engine.engine.transport.edges import FarInlet, Inlet, Outlet
 
 POLL_SECONDS = 0.05
 # Linux often switches threads when one reads its CPU clock, and that thread then sleeps on the interpreter's lock.
-LIVE_CALLS_PER_TIMING = 13
+FRAMES_PER_TIMING = 13
 # The weight of the newest frame in the running means of `Load`.
 SMOOTHING = 1 / 8
 
@@ -58,12 +58,12 @@ class Task:
         self.calls = 0
         self.cpu_seconds = self.transport_seconds = self.usual_seconds = 0.0
 
-    def cpu_clock(self, live: bool) -> Clock:
-        """For timing the next call. On a live stream, one timed frame stands for several."""
-        if not live or self.on_period:
+    def cpu_clock(self) -> Clock:
+        """For timing the next call. One timed frame stands for several."""
+        if self.on_period:
             return time.thread_time
-        if self.calls % LIVE_CALLS_PER_TIMING == LIVE_CALLS_PER_TIMING // 2:
-            return lambda: LIVE_CALLS_PER_TIMING * time.thread_time()
+        if self.calls % FRAMES_PER_TIMING == FRAMES_PER_TIMING // 2:
+            return lambda: FRAMES_PER_TIMING * time.thread_time()
         return float
 
     def has_room(self) -> bool:
