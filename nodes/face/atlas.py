@@ -10,7 +10,7 @@ from rppg_engine.nodes.face.mesh import NOT_SKIN, OUTLINE
 from rppg_engine.nodes.face.models import Model, Network
 from rppg_engine.nodes.face.payloads import TEXELS
 from rppg_engine.nodes.face.smoothing import ramp
-from rppg_engine.nodes.video.sampling import Floats
+from rppg_engine.nodes.signal.arrays import Floats
 
 CELLS = 16
 # A shape is a (3, n) array of points that move together: the landmarks, the lattice, then the head's centre and

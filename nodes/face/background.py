@@ -3,8 +3,9 @@
 import numpy as np
 
 from rppg_engine.nodes.face.detector import Square
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.video.frame import Frame
-from rppg_engine.nodes.video.sampling import Floats, Scatter, colour_matrix
+from rppg_engine.nodes.video.sampling import Scatter, colour_matrix
 
 _MIN_SAMPLES = 32
 

@@ -13,7 +13,8 @@ from rppg_engine.nodes.face.payloads import TEXELS, Face, Skin
 from rppg_engine.nodes.face.regions import Bands, averaging_matrix, bands
 from rppg_engine.nodes.face.zones import Zone
 from rppg_engine.nodes.records.statuses import Status
-from rppg_engine.nodes.video.sampling import Floats, to_bytes
+from rppg_engine.nodes.signal.arrays import Floats
+from rppg_engine.nodes.video.sampling import to_bytes
 
 _TINT = np.array([40, 230, 170], np.float32)
 _OPACITY = 0.35

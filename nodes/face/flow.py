@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from rppg_engine.nodes.face.atlas import AXES, CELLS, LATTICE
 from rppg_engine.nodes.face.payloads import TEXELS
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.video.frame import Frame
-from rppg_engine.nodes.video.sampling import Cutout, Floats, colour_matrix
+from rppg_engine.nodes.video.sampling import Cutout, colour_matrix
 
 # The cells of the lattice that are followed, by row: brows, bridge, eyes, cheeks, nose, mouth and chin.
 _FOLLOWED = {2: (2, 5, 10, 13), 4: (7,), 5: (2, 5, 10, 13), 8: (2, 5, 10, 13), 9: (8,), 11: (3, 6, 9, 12), 13: (5, 10)}

@@ -21,8 +21,8 @@ from rppg_engine.nodes.face.signature import (
     unwrap,
 )
 from rppg_engine.nodes.face.smoothing import approach
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.video.frame import Frame
-from rppg_engine.nodes.video.sampling import Floats
 
 # From one frame to the next: the change that is always allowed, more for each face width moved, and the most in all.
 # Of 50 cuts between tuning portraits with the faces aligned, the slightest changed by 0.17.

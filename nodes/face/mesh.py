@@ -6,9 +6,9 @@ import numpy as np
 
 from rppg_engine.nodes.face.detector import Square
 from rppg_engine.nodes.face.models import Model, Network
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.video import sampling
 from rppg_engine.nodes.video.frame import Frame
-from rppg_engine.nodes.video.sampling import Floats
 
 # Closed outlines. Left and right are as seen in the picture.
 # fmt: off

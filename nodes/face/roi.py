@@ -10,8 +10,8 @@ from rppg_engine.nodes.face.payloads import TEXELS, Face, Skin
 from rppg_engine.nodes.face.regions import MAX_GRID, Region, averaging_matrix, bands
 from rppg_engine.nodes.face.smoothing import approach
 from rppg_engine.nodes.records.statuses import Status
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.signal.payloads import Sample
-from rppg_engine.nodes.video.sampling import Floats
 
 _MIN_IN_FRAME = 0.55
 _MIN_SKIN = 0.02

@@ -13,8 +13,9 @@ import cv2
 import numpy as np
 
 from rppg_engine.nodes.face.atlas import atlas, lattice_of, pose_of
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.video.frame import Frame
-from rppg_engine.nodes.video.sampling import Cutout, Floats, colour_matrix
+from rppg_engine.nodes.video.sampling import Cutout, colour_matrix
 
 WEIGHTS = Path(__file__).with_name("signature.npz")
 VERSION = 1

@@ -13,7 +13,7 @@ from rppg_engine.nodes.face.atlas import atlas
 from rppg_engine.nodes.face.mesh import LEFT_BROW, LEFT_EYE, RIGHT_BROW, RIGHT_EYE
 from rppg_engine.nodes.face.payloads import TEXELS, Face, Skin
 from rppg_engine.nodes.face.smoothing import Schedule, approach, ramp
-from rppg_engine.nodes.video.sampling import Floats
+from rppg_engine.nodes.signal.arrays import Floats
 
 # A tone is log brightness, and the logs of red and of blue over green. Shading moves only the first.
 _TONE_AXES = np.array([[0.3, 0.6, 0.1], [1, -1, 0], [0, -1, 1]], np.float32)

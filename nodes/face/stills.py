@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from rppg_engine.nodes.face.detector import Detector, whole_frame
 from rppg_engine.nodes.face.mesh import Mesh, bounding_square
 from rppg_engine.nodes.face.search import DETECTORS, TURNS
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.video.frame import Frame
-from rppg_engine.nodes.video.sampling import Floats
 
 
 def find_landmarks(rgb: NDArray[np.uint8]) -> list[Floats]:

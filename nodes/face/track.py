@@ -19,9 +19,10 @@ from rppg_engine.nodes.face.signature import SAME_PERSON
 from rppg_engine.nodes.face.smoothing import Schedule, approach
 from rppg_engine.nodes.face.zones import Zones
 from rppg_engine.nodes.records.statuses import Status
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.signal.payloads import Place
 from rppg_engine.nodes.video.frame import Frame
-from rppg_engine.nodes.video.sampling import Floats, to_stored
+from rppg_engine.nodes.video.sampling import to_stored
 
 # Distances are in face widths.
 _TRAVEL_PER_MESH = 0.25

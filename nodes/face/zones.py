@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ModelWrapValidatorHandler, ValidationError, model_validator
 
 from rppg_engine.nodes.face.detector import Square
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.signal.payloads import Place
-from rppg_engine.nodes.video.sampling import Floats
 
 MAX_ZONES = 256
 # A face stays in its zone until its centre is this many face sizes outside, so that one on a border does not flicker.

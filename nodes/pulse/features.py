@@ -14,10 +14,9 @@ from rppg_engine.nodes.face.regions import averaging_matrix, even_bands
 from rppg_engine.nodes.pulse import changes
 from rppg_engine.nodes.pulse.changes import DARKNESS, REDNESS, UNIT
 from rppg_engine.nodes.pulse.spectrum import BPM_RANGE, RATE_STEP, RATES, fourier_basis
-from rppg_engine.nodes.signal.arrays import constant, mean, transform
+from rppg_engine.nodes.signal.arrays import Floats, constant, mean, transform
 from rppg_engine.nodes.signal.payloads import Window
 
-Floats = NDArray[np.float32]
 Lines = NDArray[np.complex64]
 
 BY_RATE, OVERALL = 67, 16

@@ -1,11 +1,9 @@
 """Weighing the patches of an extractor that does not weigh them itself."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.signal.filters import band_pass, local_mean
-
-Floats = NDArray[np.float32]
 
 _BAND_HZ = (0.5, 4.0)
 _NOISE_SECONDS = 4.0

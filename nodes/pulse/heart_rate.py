@@ -10,13 +10,14 @@ import numpy as np
 from pydantic import Field
 
 from rppg_engine.engine import Batched, RunError, Tick
-from rppg_engine.nodes.pulse.features import Floats, describe
+from rppg_engine.nodes.pulse.features import describe
 from rppg_engine.nodes.pulse.fusion import weigh
 from rppg_engine.nodes.pulse.layers import Weights
 from rppg_engine.nodes.pulse.model import load_weights
 from rppg_engine.nodes.pulse.payloads import HeartRate, Pulse
 from rppg_engine.nodes.pulse.pooling import MIN_QUALITY, Estimate, Memory, estimate, own_evidence
 from rppg_engine.nodes.records.statuses import Status
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.signal.payloads import Window
 from rppg_engine.nodes.signal.stacking import form_of, in_groups, stack, stack_windows
 

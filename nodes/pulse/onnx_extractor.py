@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from rppg_engine.engine import Node, RunError, UsageError
-from rppg_engine.nodes.pulse.features import Floats
 from rppg_engine.nodes.pulse.payloads import Pulse
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.signal.payloads import Window
 
 Scaling = Literal["raw", "unit", "standardised", "difference", "difference+standardised"]

@@ -8,9 +8,10 @@ import numpy as np
 
 from rppg_engine.nodes.face.mesh import OUTLINE, bounding_square
 from rppg_engine.nodes.relight import skin
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.video import sampling
 from rppg_engine.nodes.video.frame import Frame
-from rppg_engine.nodes.video.sampling import Floats, Placement
+from rppg_engine.nodes.video.sampling import Placement
 
 _SIDE_PER_FACE = 1.8
 _DOWN_PER_FACE = 0.1

@@ -14,8 +14,8 @@ from rppg_engine.nodes.relight.leaks import Finding, Level, findings
 from rppg_engine.nodes.relight.meter import Meter
 from rppg_engine.nodes.relight.steadying import reach_pixels
 from rppg_engine.nodes.relight.survey import Evidence
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.video.frame import Frame
-from rppg_engine.nodes.video.sampling import Floats
 from rppg_engine.nodes.video.write.readback import CheckedFrame
 
 STRETCH_SECONDS = 15.0

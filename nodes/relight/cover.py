@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rppg_engine.nodes.relight.thumbnail import seeded_by
-from rppg_engine.nodes.video.sampling import Floats
+from rppg_engine.nodes.signal.arrays import Floats
 
 _LEVEL_FRAMES = 150
 _BAND_HZ = (0.6, 4.0)

@@ -14,7 +14,7 @@ from scipy.signal.windows import tukey
 
 from rppg_engine.nodes.pulse.extractors import chrom, green, pos
 from rppg_engine.nodes.relight.survey import SIDE
-from rppg_engine.nodes.video.sampling import Floats
+from rppg_engine.nodes.signal.arrays import Floats
 
 Signal: TypeAlias = NDArray[np.float64]
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from rppg_engine.nodes.relight.pyramid import enlarged, filled_ratio, halved, sampled_at, slope_along, weighted
 from rppg_engine.nodes.relight.thumbnail import Canvas
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.video.frame import Frame
-from rppg_engine.nodes.video.sampling import Floats
 
 DARK_LEVEL = np.float32(8)
 """Added to a colour before anything is taken relative to it, so that noise in a black channel stays small."""

@@ -9,7 +9,7 @@ from rppg_engine.engine import RunError
 from rppg_engine.nodes.relight.alignment import aligned_picture, middle
 from rppg_engine.nodes.relight.thumbnail import to_thumbnail
 from rppg_engine.nodes.video.frame import Frame
-from rppg_engine.nodes.video.sampling import Floats, Placement
+from rppg_engine.nodes.video.sampling import Placement
 
 try:
     import torch
@@ -17,6 +17,7 @@ except ModuleNotFoundError:
     raise RunError("the neural method needs torch: pip install 'rppg-engine[train]'") from None
 
 from rppg_engine.nodes.relight.network import PULSE_UNIT, RePPG, torch_device
+from rppg_engine.nodes.signal.arrays import Floats
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("reppg.npz")
 # Pixels of aligned face in one call. A GPU's time goes on the calls; a CPU's on leaving its cache, or a live deadline.

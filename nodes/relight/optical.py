@@ -8,7 +8,7 @@ import numpy as np
 from rppg_engine.nodes.pulse.blood import BLOOD_RGB
 from rppg_engine.nodes.relight.cover import Cover
 from rppg_engine.nodes.relight.pyramid import enlarged, halved, weighted
-from rppg_engine.nodes.video.sampling import Floats
+from rppg_engine.nodes.signal.arrays import Floats
 
 BLOOD = -BLOOD_RGB.astype(np.float32)
 """The relative change in red, green and blue as blood volume rises, green being -1."""

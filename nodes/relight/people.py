@@ -16,7 +16,7 @@ from rppg_engine.nodes.relight.skin import Mask, Palette
 from rppg_engine.nodes.relight.targets import Multiple, Target
 from rppg_engine.nodes.relight.thumbnail import seeded_by
 from rppg_engine.nodes.relight.whole_face import WholeFace
-from rppg_engine.nodes.video.sampling import Floats
+from rppg_engine.nodes.signal.arrays import Floats
 
 _REMEMBERED_SECONDS = 5.0
 _PALETTE_SHARE = 0.1  # of each new frame

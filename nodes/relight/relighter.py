@@ -19,8 +19,8 @@ from rppg_engine.nodes.relight.steadying import Steadier, reach_pixels
 from rppg_engine.nodes.relight.survey import Evidence, Written
 from rppg_engine.nodes.relight.targets import Target
 from rppg_engine.nodes.relight.thumbnail import Canvas, shrinkage, to_thumbnail
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.video.frame import Frame
-from rppg_engine.nodes.video.sampling import Floats
 
 if TYPE_CHECKING:
     from rppg_engine.nodes.relight.neural import Drawing, Painter

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from rppg_engine.nodes.face.smoothing import ramp
 from rppg_engine.nodes.relight.meter import level_of
-from rppg_engine.nodes.video.sampling import Floats
+from rppg_engine.nodes.signal.arrays import Floats
 
 Mask: TypeAlias = NDArray[np.uint8]
 """(rows, columns): 255 inside and 0 outside."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from rppg_engine.nodes.relight.cover import Cover
 from rppg_engine.nodes.relight.pyramid import summed, weighted
-from rppg_engine.nodes.video.sampling import Floats
+from rppg_engine.nodes.signal.arrays import Floats
 
 # A beat moves a head by some tenths of a millimetre (Balakrishnan et al. 2013): about 0.2% of its width.
 _REACH_PER_SIDE = 1 / 900

@@ -8,8 +8,9 @@ from rppg_engine.nodes.relight.meter import Step, level_of
 from rppg_engine.nodes.relight.pyramid import weighted
 from rppg_engine.nodes.relight.steadying import reach_pixels
 from rppg_engine.nodes.relight.thumbnail import shrinkage
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.video.frame import Frame
-from rppg_engine.nodes.video.sampling import Floats, to_stored
+from rppg_engine.nodes.video.sampling import to_stored
 
 SIDE = 16
 """Cells each way."""

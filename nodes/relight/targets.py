@@ -11,8 +11,8 @@ import numpy as np
 from rppg_engine.engine import UsageError
 from rppg_engine.nodes.pulse.extractors import pos
 from rppg_engine.nodes.pulse.recorded import Recording
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.signal.filters import band_pass
-from rppg_engine.nodes.video.sampling import Floats
 
 Target: TypeAlias = Callable[[float], float]
 

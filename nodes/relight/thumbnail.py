@@ -12,8 +12,9 @@ import cv2
 import numpy as np
 
 from rppg_engine.nodes.relight.pyramid import enlarged, halved, sampled_at
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.video.frame import Frame
-from rppg_engine.nodes.video.sampling import Floats, Placement, colour_matrix, to_stored
+from rppg_engine.nodes.video.sampling import Placement, colour_matrix, to_stored
 
 MAX_PIXELS = 40_000
 _DITHER_SIDE = 16

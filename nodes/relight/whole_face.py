@@ -12,7 +12,7 @@ from rppg_engine.nodes.relight.meter import level_of
 from rppg_engine.nodes.relight.optical import AXES, FROM_RGB
 from rppg_engine.nodes.relight.pyramid import weighted
 from rppg_engine.nodes.relight.skin import polygons
-from rppg_engine.nodes.video.sampling import Floats
+from rppg_engine.nodes.signal.arrays import Floats
 
 # The most relative change along each of `AXES`. Brightness along the flow is left: it holds little of a pulse.
 _MOST_ALONG_AXES = np.array([0.02, 0, 0.01])

@@ -3,9 +3,8 @@
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+from rppg_engine.nodes.signal.arrays import Floats
 
 
 class Stitcher:

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.simulation import optics
 from rppg_engine.nodes.simulation.portrait import CHEEKS, FOREHEAD, NOSE_TIP, load_portrait
 from rppg_engine.nodes.simulation.scene import Scene, Subject
-from rppg_engine.nodes.video.sampling import Floats
 
 # RMS at a motion of 1: yaw, pitch and roll in radians, x and y in face widths, and relative size.
 _POSE_RMS = np.array([math.radians(10), math.radians(5), math.radians(3), 0.05, 0.025, 0.015])

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rppg_engine.nodes.face.payloads import Face
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.simulation import optics
 from rppg_engine.nodes.simulation.footage import tracked_frames
 from rppg_engine.nodes.simulation.sensor import Sensor
 from rppg_engine.nodes.simulation.skin import all_skin, bare_colour
-from rppg_engine.nodes.video.sampling import Floats, square, to_bytes, to_rgb
+from rppg_engine.nodes.video.sampling import square, to_bytes, to_rgb
 
 Waveform = Callable[[NDArray[np.float64]], NDArray[np.float64]]
 """Blood volume at some times, with an RMS of 1."""

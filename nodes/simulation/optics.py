@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rppg_engine.nodes.pulse.blood import BLOOD_RGB
-from rppg_engine.nodes.video.sampling import Floats
+from rppg_engine.nodes.signal.arrays import Floats
 
 # Red and blue against green. Lamps and cameras move them well away from the usual colour.
 _COLOUR_FACTORS = ((0.6, 1.0, 0.65), (1.5, 1.0, 1.3))

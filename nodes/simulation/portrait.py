@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from rppg_engine.engine import UsageError
 from rppg_engine.nodes.face.stills import find_landmarks
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.simulation.skin import all_skin, bare_colour, tone_of, width_of
-from rppg_engine.nodes.video.sampling import Floats
 
 CHEEKS, FOREHEAD, NOSE_TIP = [50, 280], 151, 4
 _LONGEST_SIDE = 1280

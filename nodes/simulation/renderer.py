@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.simulation.figure import Figure
 from rppg_engine.nodes.simulation.scene import Scene
 from rppg_engine.nodes.simulation.sensor import Sensor
-from rppg_engine.nodes.video.sampling import Floats
 
 _WALL_LEVEL = 170.0
 

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from rppg_engine.nodes.video.sampling import Floats
+from rppg_engine.nodes.signal.arrays import Floats
 
 LUMA = np.array([0.299, 0.587, 0.114])
 _NOISE_OFFSETS = 2**19

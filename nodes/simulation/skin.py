@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rppg_engine.nodes.face.mesh import NOT_SKIN, OUTLINE
-from rppg_engine.nodes.video.sampling import Floats
+from rppg_engine.nodes.signal.arrays import Floats
 
 _SIDES, _CHIN = [234, 454], 152
 # Cheeks, nose and the middle of the forehead: rarely under a beard or a fringe.

@@ -12,9 +12,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.video.frame import Frame
 
-Floats: TypeAlias = NDArray[np.float32]
 Placement: TypeAlias = NDArray[np.float64]
 
 # The red and blue shares of luma, from ITU-R BT.601, BT.709 and BT.2020.

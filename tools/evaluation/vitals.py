@@ -11,19 +11,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rppg_engine.engine.display import markdown_table, progress
 from rppg_engine.nodes.pulse.beats import find_beats
 from rppg_engine.nodes.pulse.intervals import TOLERANCE_MS, TOLERANCE_SHARE, spread_of
 from rppg_engine.nodes.pulse.recorded import Recording
+from rppg_engine.nodes.signal.arrays import Doubles
 from rppg_engine.nodes.simulation.clip import write_clip
 from rppg_engine.nodes.simulation.pulses import BreathRecording
 from rppg_engine.nodes.simulation.scene import Scene, Subject
 from rppg_engine.tools import api
 from rppg_engine.training.datasets import bidmc, portraits, welltory
-
-Doubles = NDArray[np.float64]
 
 _SECONDS = 60
 _TIMES = np.arange(100 * _SECONDS + 1) / 100

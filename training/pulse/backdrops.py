@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from rppg_engine.engine import UsageError
 from rppg_engine.nodes.pulse.recorded import Recording
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.simulation.implant import DEPTH_RANGE, Blood, SkinChart, charted_frames
 from rppg_engine.nodes.simulation.renderer import Renderer
 from rppg_engine.nodes.simulation.scene import Scene, Subject
 from rppg_engine.nodes.simulation.trajectory import Trajectory
-from rppg_engine.nodes.video.sampling import Floats, square
+from rppg_engine.nodes.video.sampling import square
 
 _WIDEST_FACE = 200  # pixels. The time to code a clip grows with its area
 _FRAME_WIDTHS = (2.0, 1.9)  # the frame around a face, in face widths

@@ -68,4 +68,5 @@ def _share(cases: NDArray[np.bool_]) -> str:
 
 
 def _count(clips: Sequence[Traces]) -> str:
-    return f"{len(clips)} clips of {len({clip.person for clip in clips})} people"
+    people = len({clip.person for clip in clips})
+    return f"{len(clips)} clips of {people} {'person' if people == 1 else 'people'}"

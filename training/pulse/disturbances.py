@@ -9,12 +9,11 @@ from scipy.signal import lfilter
 from scipy.special import expit
 
 from rppg_engine.nodes.face.regions import averaging_matrix, even_bands
-from rppg_engine.nodes.signal.arrays import Array, mean
+from rppg_engine.nodes.signal.arrays import Array, Floats, mean
 from rppg_engine.nodes.signal.payloads import Window
 from rppg_engine.nodes.signal.stacking import TRACES
 from rppg_engine.nodes.simulation import sensor
 from rppg_engine.nodes.simulation.optics import blood_colour
-from rppg_engine.nodes.video.sampling import Floats
 from rppg_engine.training.pulse.lamps import Lamp
 from rppg_engine.training.pulse.traces import RATE_HZ, cut
 

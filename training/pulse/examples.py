@@ -15,9 +15,9 @@ from rppg_engine.nodes.pulse.fusion import weigh
 from rppg_engine.nodes.pulse.layers import Weights
 from rppg_engine.nodes.pulse.spectrum import RATES
 from rppg_engine.nodes.records.statuses import Status
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.signal.payloads import Window
 from rppg_engine.nodes.signal.stacking import stack_windows
-from rppg_engine.nodes.video.sampling import Floats
 from rppg_engine.training.pulse.disturbances import coarser
 from rppg_engine.training.pulse.rhythms import HZ, draw_heart
 from rppg_engine.training.pulse.traces import LEAST_SECONDS, RATE_HZ, Traces, cut

@@ -20,8 +20,8 @@ from rppg_engine.nodes.pulse.blend import narrow_blend
 from rppg_engine.nodes.pulse.changes import differences
 from rppg_engine.nodes.pulse.evidence import pooled_evidence, window_evidence
 from rppg_engine.nodes.pulse.layers import Weights
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.signal.stacking import TRACES
-from rppg_engine.nodes.video.sampling import Floats
 from rppg_engine.training.pulse.examples import Stretch, waveform_batch
 from rppg_engine.training.pulse.traces import RATE_HZ
 from rppg_engine.training.pulse.variation import Variations

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 
+from rppg_engine.nodes.signal.arrays import Doubles
 from rppg_engine.nodes.simulation.optics import blood_colour
-from rppg_engine.training.pulse.rhythms import HZ, Doubles
+from rppg_engine.training.pulse.rhythms import HZ
 
 
 class Lamp(NamedTuple):

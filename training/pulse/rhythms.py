@@ -7,16 +7,14 @@ from typing import NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import hilbert
 
 from rppg_engine.engine import UsageError
 from rppg_engine.nodes.pulse.recorded import Recording
+from rppg_engine.nodes.signal.arrays import Doubles
 from rppg_engine.nodes.tables import read_waveform
 from rppg_engine.training.datasets.reference import ppg_rate
-
-Doubles = NDArray[np.float64]
 
 HZ = 50.0
 _NPZ_HZ = 125.0  # of BIDMC and the PhysioNet Challenge 2015

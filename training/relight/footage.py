@@ -19,13 +19,14 @@ from rppg_engine.nodes.face.payloads import Face
 from rppg_engine.nodes.face.tracker import FaceTracker
 from rppg_engine.nodes.relight.alignment import Aligned, align, middle
 from rppg_engine.nodes.relight.network import PULSE_UNIT
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.signal.filters import band_pass
 from rppg_engine.nodes.simulation.implant import Blood, SkinChart, chart_of
 from rppg_engine.nodes.simulation.pulses import Rhythm
 from rppg_engine.nodes.simulation.renderer import Renderer
 from rppg_engine.nodes.simulation.scene import STILL, Scene, Subject
 from rppg_engine.nodes.video.frame import Frame
-from rppg_engine.nodes.video.sampling import Floats, to_rgb
+from rppg_engine.nodes.video.sampling import to_rgb
 from rppg_engine.training.datasets.portraits import people
 from rppg_engine.training.datasets.videos import Clip, Kind, load_clips
 from rppg_engine.training.relight.losses import BAND_HZ

@@ -11,9 +11,10 @@ import numpy as np
 from rppg_engine.nodes.face.mesh import Mesh, bounding_square
 from rppg_engine.nodes.face.signature import describe, unwrap
 from rppg_engine.nodes.face.stills import find_landmarks
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.video.files import read_frames
 from rppg_engine.nodes.video.frame import Frame
-from rppg_engine.nodes.video.sampling import Floats, to_rgb
+from rppg_engine.nodes.video.sampling import to_rgb
 from rppg_engine.training.signature.variations import depth_of, vary
 
 _FACE_PIXELS = (200, 130, 90, 65, 45)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rppg_engine.nodes.face.signature import unit
-from rppg_engine.nodes.video.sampling import Floats
+from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.training.signature.examples import Descriptions
 
 LENGTH = 384

@@ -8,7 +8,7 @@ from scipy.spatial import Delaunay
 
 from rppg_engine.nodes.face.atlas import atlas, pose_of
 from rppg_engine.nodes.face.signature import SIDE, Unwrapped, unit
-from rppg_engine.nodes.video.sampling import Floats
+from rppg_engine.nodes.signal.arrays import Floats
 
 _GAMMA = 2.2
 
