@@ -48,8 +48,7 @@ def test_the_first_command_installs_without_torch_and_reads_the_simulated_camera
         (clone / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, clone / name, follow_symlinks=False)
     install, _, run = readme_commands()[0].rpartition(" && ")
-    # Only the last step keeps pace with a camera.
-    shell(shlex.join(["nice", "-n", "15", "bash", "-ec", install]), clone, ENVIRONMENT | {"PIP_COMPILE": "0"})
+    shell(install, clone, ENVIRONMENT | {"PIP_COMPILE": "0"})
     output = shell(f". .venv/bin/activate && {run}", clone)
     records = parse_records(output[output.index('{"source"') :])
     readings = [record for record in records if record["status"] == "ok"]
