@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import deque
 from typing import Any
 
 
@@ -31,34 +32,32 @@ def bare(video: str, graph_name: str, *options: str) -> None:
     source_name, source = graph.source.name, fresh(graph.source.node, input=video)
     assert isinstance(source, Source)
     steps = []
+    readers: dict[str, list[deque[Message]]] = {name: [] for name in streams}
     for step in (graph.steps[name] for name in streams if name != source_name):
         keyed = [port for port, producer in step.producers.items() if streams[producer].keyed]
-        steps.append(
-            (
-                step.name,
-                step.producers,
-                driver_for(step.node, Role(keyed, bool(streams[step.name].period), batches=True), RunContext()),
-            )
-        )
-        steps[-1][2].open()
+        driver = driver_for(step.node, Role(keyed, bool(streams[step.name].period), batches=True), RunContext())
+        driver.open()
+        # One input may wait while another is held in a batch.
+        queues = {port: deque[Message]() for port in step.producers}
+        for port, producer in step.producers.items():
+            readers[producer].append(queues[port])
+        steps.append((driver, queues, readers[step.name]))
 
     def feed(message: Message) -> None:
-        given = {source_name: [message]}
-        for name, producers, driver in steps:
-            given[name] = results = []
-            for joined in zip(*[given[producer] for producer in producers.values()], strict=True):
-                tick, body = joined[0]
-                if isinstance(body, End):
-                    results += driver.end(tick, body)
-                else:
-                    results += driver.feed(
-                        tick, {port: each.body for port, each in zip(producers, joined, strict=True)}
-                    )
+        for queue in readers[source_name]:
+            queue.append(message)
+        for driver, inputs, outputs in steps:
+            while all(inputs.values()):
+                tick, body = next(iter(inputs.values()))[0]
+                bodies = {port: queue.popleft().body for port, queue in inputs.items()}
+                results = driver.end(tick, body) if isinstance(body, End) else driver.feed(tick, bodies)
+                for queue in outputs:
+                    queue.extend(results)
 
     source.open()
-    name, end = source.name, 0.0
+    name, duration, end = source.name, source.duration(), 0.0
     for number, capture in enumerate(source.read(graph.max_latency)):
-        feed(Message(Tick(name, 0, number, capture.time), capture.value))
+        feed(Message(Tick(name, 0, number, capture.time, duration=duration), capture.value))
         end = capture.time + capture.duration
     feed(Message(Tick(name, time=end), End(complete=True)))
 
