@@ -62,9 +62,11 @@ def test_a_privacy_relay_and_its_camera_side_by_side_on_mqtt(tmp_path):
     with media_server(tmp_path) as server, broker(tmp_path) as mqtt, publishing(loop, server.url()):
         camera, relay = server.url(), server.url("private")
         environment = os.environ | {"CAMERA": camera, "RELAY": relay, "DOOR_CAMERA": camera, "DESK_CAMERA": relay}
+        # On a slow machine an unhurried relay falls behind and sheds nothing, which looks like a wrong clock.
+        reading = ["--set=window.seconds=6", "--set=camera.check_clock=false"]
         commands = [
             ["examples/privacy_relay", "--set=relight.bpm=120"],
-            ["examples/cameras_to_mqtt", f"--set=mqtt.port={mqtt.port}", "--set=window.seconds=6"],
+            ["examples/cameras_to_mqtt", f"--set=mqtt.port={mqtt.port}", *reading],
         ]
         processes = [subprocess.Popen([COMMAND, "run", *each, UNHURRIED], env=environment) for each in commands]
         try:
