@@ -10,7 +10,7 @@ from rppg_engine.nodes.breathing.shoulders import RATE_HZ
 from rppg_engine.nodes.pulse.beats import Beats
 from rppg_engine.nodes.signal.arrays import Floats
 from rppg_engine.nodes.signal.payloads import Window
-from rppg_engine.nodes.signal.stacking import stack
+from rppg_engine.nodes.signal.stacking import stack_field
 
 _SMOOTHING_SECONDS = 0.3  # half a Hann window, which keeps the pulse's harmonics from folding onto breathing rates
 
@@ -19,11 +19,11 @@ def body_traces(windows: Sequence[Window]) -> list[Floats]:
     """(5, samples) for each of windows of one shape: the rise of the three parts of the shoulders and of the head, and
     the skin's change in redness.
     """
-    rgb, weight, motion = (stack([getattr(each, name) for each in windows]) for name in ("rgb", "weight", "motion"))
+    rgb, weight, motion = (stack_field(windows, name) for name in ("rgb", "weight", "motion"))
     colour = (weight.sum(axis=2)[:, None] @ rgb.reshape(*rgb.shape[:2], -1)).reshape(len(rgb), 3, -1) + 1e-6
     levels = np.zeros((len(rgb), 5, rgb.shape[-1]))
     if windows[0].shoulders is not None:
-        levels[:, :3] = stack([each.shoulders for each in windows])
+        levels[:, :3] = stack_field(windows, "shoulders")
     levels[:, 3], levels[:, 4] = -motion[:, 1], np.log(colour[:, 0] / colour[:, 1])
     return [*np.asarray((levels - levels[..., :1]) @ _slow_changes(rgb.shape[-1], windows[0].rate_hz), np.float32)]
 

@@ -21,7 +21,7 @@ from rppg_engine.nodes.records.statuses import Status
 from rppg_engine.nodes.signal.arrays import Doubles, Floats, to_host
 from rppg_engine.nodes.signal.payloads import Window
 from rppg_engine.nodes.signal.rows import at_places, padded
-from rppg_engine.nodes.signal.stacking import form_of, in_groups, replacing, stack
+from rppg_engine.nodes.signal.stacking import form_of, in_groups, replacing, stack, stack_field
 
 _LEAST_VISIBLE = 0.1  # share of the forehead
 _SHORTEST_WINDOW = 4.0  # seconds
@@ -150,7 +150,7 @@ def _cut(alike: Sequence[_Rated]) -> list[_Beats]:
     """The beats of each window during which the forehead was seen."""
     windows, readings, rates, _, _ = zip(*alike, strict=True)
     rate_hz = windows[0].rate_hz
-    rgb, weight, motion = (stack([getattr(each, name) for each in windows]) for name in ("rgb", "weight", "motion"))
+    rgb, weight, motion = (stack_field(windows, name) for name in ("rgb", "weight", "motion"))
     rgb, seen = forehead(rgb, weight)
     # A custom node's waveform may be on a grid of its own.
     places = np.arange(rgb.shape[-1]) * readings[0].rate_hz / rate_hz

@@ -7,7 +7,7 @@ import numpy as np
 from rppg_engine.engine import Batched, RunError
 from rppg_engine.nodes.signal.arrays import Array, Device, device_namespace
 from rppg_engine.nodes.signal.payloads import Window
-from rppg_engine.nodes.signal.stacking import form_of, in_groups, stack
+from rppg_engine.nodes.signal.stacking import form_of, in_groups, stack_field
 
 
 class DeviceNode(Batched):
@@ -33,7 +33,7 @@ class DeviceNode(Batched):
 
     def stacked(self, windows: Sequence[Window], field: str) -> Array:
         """That field of all `windows` on a new first axis, where this node computes, moved there in one piece."""
-        return stack([getattr(window, field) for window in windows], self._xp)
+        return stack_field(windows, field, self._xp)
 
 
 def _noise() -> Window:

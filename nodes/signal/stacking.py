@@ -42,11 +42,13 @@ def stack(arrays: Sequence[Array], xp: Any = np) -> Array:
     return to_host(whole) if xp is np else xp.asarray(whole)
 
 
+def stack_field(windows: Sequence[Window], name: str, xp: Any = np) -> Array:
+    return stack([getattr(each, name) for each in windows], xp)
+
+
 def stack_windows(windows: Sequence[Window], xp: Any = np) -> Window:
     """With all `TRACES` in single precision. `capture_hz` becomes an array on the host."""
     known = (name for name in TRACES if getattr(windows[0], name) is not None)
-    stacks = {
-        name: xp.asarray(stack([getattr(each, name) for each in windows], xp), dtype=xp.float32) for name in known
-    }
+    stacks = {name: xp.asarray(stack_field(windows, name, xp), dtype=xp.float32) for name in known}
     stacks["capture_hz"] = np.array([each.capture_hz for each in windows])
     return replace(windows[0], **stacks)
