@@ -11,7 +11,7 @@ from rppg_engine.engine.node import Node
 from rppg_engine.engine.runtime.driver import Role
 from rppg_engine.engine.runtime.driver_kinds import driver_for
 from rppg_engine.engine.runtime.overload import Load
-from rppg_engine.engine.runtime.plan import HostPlan
+from rppg_engine.engine.runtime.plan import HostPlan, Lane
 from rppg_engine.engine.runtime.stage import SMOOTHING, Signals, Stage, Task
 from rppg_engine.engine.transport.join import Join
 
@@ -107,14 +107,20 @@ class SinkStage(NodeStage):
         complete = True
         while self._wait() or not (self.signals.stop.is_set() or self.signals.abort.is_set()):
             for lane in list(next(iter(task.inlets.values())).queues):
-                join = joins.get(lane) or joins.setdefault(lane, task.join(lane))
-                while join.ready():
-                    message = join.take()
+                if lane not in joins:
+                    # A lane that was restarted never ends, and would keep its last frames here.
+                    for earlier in [each for each in joins if Lane.replaces(lane, each)]:
+                        joins.pop(earlier).close()
+                        complete = False
+                    joins[lane] = task.join(lane)
+                while lane in joins and joins[lane].ready():
+                    message = joins[lane].take()
                     if isinstance(message.body, End):
+                        joins.pop(lane).close()
                         complete &= message.body.complete
                         self._lanes_ended += (lane.decode(),)
                         self.signals.changed()
                     else:
                         self._step(task, message)
-        task.driver.end(self._tick or Tick(), End(complete and len(self._lanes_ended) == len(joins)))
+        task.driver.end(self._tick or Tick(), End(complete and not joins))
         self._ended_in_order = True

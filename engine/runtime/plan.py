@@ -40,6 +40,12 @@ class Lane(Payload):
     def identity(self) -> str:
         return f"{self.index}.{self.attempt}"
 
+    @staticmethod
+    def replaces(identity: bytes, other: bytes) -> bool:
+        """Whether the first is a later attempt at the same source."""
+        (index, attempt), (other_index, other_attempt) = (map(int, each.split(b".")) for each in (identity, other))
+        return index == other_index and attempt > other_attempt
+
 
 class HostPlan(Payload):
     """The nodes of one lane that share a process, or with no lane the sinks that do."""

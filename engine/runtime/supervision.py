@@ -142,8 +142,11 @@ class SupervisedLane(HostGroup):
         return now - self._running_since if self.state == "running" and self._running_since is not None else 0.0
 
     def _worth_restarting(self, now: float, failure: Failure, statuses: list[StageStatus]) -> bool:
-        if not self.lane.live or self._running_since is None or failure.kind == "refused":
+        if not self.lane.live or failure.kind == "refused":
             return False
+        if self._running_since is None:
+            # A worker may be killed at any moment, but one that keeps dying before its first frame does it itself.
+            return failure.kind == "lost" and self.restarts + 1 < CRASHES_IN_A_ROW
         if self._run_seconds(now) > STEADY_SECONDS:
             self._quick_restarts = self._crashes = 0
         self._crashes += failure.kind == "crashed"

@@ -12,7 +12,7 @@ class Join:
     """The inputs of one node from one lane."""
 
     def __init__(self, inlets: Mapping[str, Inlet], latest: Collection[str], lane: bytes) -> None:
-        self._lane = lane
+        self._lane, self._every_inlet = lane, inlets.values()
         self._inlets = {port: inlet for port, inlet in inlets.items() if port not in latest}
         self._queues = [inlet.queues[lane] for inlet in self._inlets.values()]
         self._latest = {port: _LatestInput(inlet, lane) for port, inlet in inlets.items() if port in latest}
@@ -44,6 +44,11 @@ class Join:
         for port, each in self._latest.items():
             bodies[port] = each.value if each.epoch == tick.epoch else Skip("warming_up")
         return Message(tick, bodies)
+
+    def close(self) -> None:
+        """Let go of what still waits from this lane."""
+        for inlet in self._every_inlet:
+            del inlet.queues[self._lane]
 
 
 def _place(message: Message) -> float:

@@ -1,3 +1,4 @@
+import gc
 import itertools
 import re
 import threading
@@ -6,13 +7,26 @@ from contextlib import closing
 
 import pytest
 
-from rppg_engine.engine import Payload, RunError, Sink
+from rppg_engine.engine import Payload, RunError, Sink, Tick
 from rppg_engine.engine.runtime.run import Run
 from rppg_engine.engine.runtime.streaming import messages_of
+from rppg_engine.engine.transport.edges import FarInlet
 from support.command import rppg_engine
 from support.servers import PATIENCE, wait_for
 from support.toy_graphs import ENVIRONMENT, chain, graph_file, plain, values
-from support.toy_nodes import STUCK_SECONDS, Age, BatchSize, Buffering, Count, Scale, Slow, Stuck, Total, Trouble
+from support.toy_nodes import (
+    STUCK_SECONDS,
+    Age,
+    BatchSize,
+    Buffering,
+    Count,
+    KilledWhileOpening,
+    Scale,
+    Slow,
+    Stuck,
+    Total,
+    Trouble,
+)
 
 
 def camera(seconds):
@@ -85,6 +99,34 @@ def test_a_live_source_restarts_in_a_new_epoch_and_its_neighbour_never_notices(t
     assert times == sorted(times)
     assert [value for _, value in seen["b"]] == [sum(range(6 * count + 7)) for count in range(len(seen["b"]))]
     assert {name: source.restarts for name, source in run.statistics().sources.items()} == {"a": 1, "b": 0}
+
+
+def test_a_cameras_worker_that_dies_while_it_starts_is_replaced_but_not_for_ever(tmp_path):
+    def run(**options):
+        return Run(chain(camera(1), KilledWhileOpening(**options), processes=[1], max_latency=20))
+
+    assert list(messages_of(once := run(once=tmp_path / "done"), ["n1"]))
+    assert once.statistics().sources["count"].restarts == 1
+    with pytest.raises(RunError, match="died"):
+        list(messages_of(always := run(), ["n1"]))
+    assert always.statistics().sources["count"].restarts == 2
+
+
+@pytest.mark.parametrize("live", [True, False], ids=["restarted", "ended"])
+def test_a_sink_keeps_nothing_for_a_lane_that_is_over(tmp_path, live):
+    class Looking(Sink):
+        def process(self, tick: Tick, value: Payload) -> None:
+            if tick.epoch or tick.source == "c":
+                inlets = [each for each in gc.get_objects() if type(each) is FarInlet]
+                kept.extend(b"0.0" in each.queues for each in inlets if each.edge.consumer == f"looking-{live}")
+                raise RunError("seen")
+
+    kept = []
+    trouble = Trouble(how="SIGKILL", once=tmp_path / "done") if live else Scale()
+    graph = chain(camera(PATIENCE) if live else Count(), trouble, processes=[0, 1], max_latency=20)
+    with pytest.raises(RunError, match="seen"):
+        Run(graph.add(f"looking-{live}", Looking(), value="n1"), ["a"] if live else ["a", "c"]).execute()
+    assert kept == [False]
 
 
 @pytest.mark.realtime

@@ -156,6 +156,18 @@ class Trouble(Node):
         return number
 
 
+class KilledWhileOpening(Scale):
+    """Its process dies in `open`; with `once`, only until that file exists."""
+
+    once: Path | None = None
+
+    def open(self):
+        if not (self.once and self.once.exists()):
+            if self.once:
+                self.once.touch()
+            signal.raise_signal(signal.SIGKILL)
+
+
 class Slow(Node):
     seconds: float
     until: float = 1e9

@@ -74,7 +74,7 @@ class Rig:
             time.sleep(min(left, 0.5))
 
     def wait_for_frames(self) -> None:
-        """Until the engine reads every camera. A worker that is killed while it still starts is not restarted."""
+        """Until the engine reads every camera."""
         deadline = time.time() + _STARTING_SECONDS
         while time.time() < deadline:
             self.wait(time.time() + 0.25)
