@@ -17,7 +17,7 @@ from rppg_engine.engine.graph.node_types import load_module, load_node_type
 from rppg_engine.engine.graph.parameters import adapter
 from rppg_engine.engine.logs import configure_logging, divert_prints
 from rppg_engine.engine.runtime.hosts import LocalHost
-from rppg_engine.engine.runtime.memory import MemoryTrimmer
+from rppg_engine.engine.runtime.memory import MemoryTrimmer, settle_process
 from rppg_engine.engine.runtime.position import Position
 from rppg_engine.engine.runtime.slots import Slots
 from rppg_engine.engine.runtime.stage import Signals
@@ -70,7 +70,7 @@ def main() -> None:
                 load_module(location)
             patterns = {name: adapter(load_node_type(cls)).validate_python(each) for name, (cls, each) in nodes.items()}
             if not gc.get_freeze_count():
-                gc.freeze()  # Searching the libraries' objects for garbage would stall every camera.
+                settle_process()
             hosts[number] = LocalHost(plan, patterns, Signals(time.monotonic, slots, changed.set, Position(plan)))
             changed.set()
         elif host := hosts.get(number):

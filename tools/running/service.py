@@ -1,6 +1,5 @@
 """A run as a well-behaved process: signals, descriptor limits and systemd's readiness and watchdog."""
 
-import gc
 import os
 import resource
 import signal
@@ -10,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from rppg_engine.engine import RunError
+from rppg_engine.engine.runtime.memory import settle_process
 from rppg_engine.engine.runtime.run import Run
 
 PING_SECONDS = 1.0
@@ -45,7 +45,7 @@ def execute(run: Run) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 14)), hard))
     if address := os.environ.pop("NOTIFY_SOCKET", None):
         run.on_pass = _notifier(address)
-    gc.freeze()  # Searching the libraries' objects for garbage would stall every thread for tens of milliseconds.
+    settle_process()
     run.execute()
     if signal.SIGHUP in received:
         # Its sender may have meant a reload, and a service manager starts again only what has failed.

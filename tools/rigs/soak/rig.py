@@ -90,7 +90,9 @@ class Rig:
         looks = []
         for _ in range(3):
             processes = [self._engine, *self.workers()]
-            megabytes = sum(each.memory_info().rss for each in processes) / 1e6
+            # The kernel drops idle pages of libraries as it likes, which would hide a leak.
+            memory = [each.memory_info() for each in processes]
+            megabytes = sum(each.rss - getattr(each, "shared", 0) for each in memory) / 1e6
             descriptors = sum(each.num_fds() for each in processes)
             looks.append((megabytes, descriptors, sum(each.num_threads() for each in processes), len(processes)))
             time.sleep(0.1)
