@@ -82,7 +82,8 @@ class View:
     def texture(self, places: Floats) -> Floats:
         """(3, TEXELS, TEXELS) RGB, never negative. The blur lets every pixel count when texels lie two apart."""
         picture = cv2.GaussianBlur(self._picture, (3, 3), 0)
-        stored = cv2.remap(picture, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        # OpenCV deals rows out to its threads, which costs more than this work does, so it gets one row.
+        stored = cv2.remap(picture, places.reshape(1, -1, 2), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         rgb: Floats = self._colours @ stored.reshape(-1, 3).T
         rgb += self._black
         return np.maximum(rgb, 0, out=rgb).reshape(3, TEXELS, TEXELS)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rppg_engine.engine import RunError
-from rppg_engine.engine.context import usable_cores
+from rppg_engine.engine.context import ONE_THREAD, usable_cores
 from rppg_engine.engine.runtime.run import Run
 from rppg_engine.tools import api
 from rppg_engine.tools.evaluation.peers import PEERS
@@ -104,10 +104,19 @@ def interfaces(bench: Bench) -> Iterator[Row]:
         several = [clip.with_stem(f"{clip.stem}-{index}") for index in range(max(2, usable_cores()))]
         for each in several:
             each.hardlink_to(clip)
+        # A program of the user's lacks the thread settings that this command has given itself.
         commands: dict[str, Any] = {
             "run": bench.engine(clip),
             "run --serve --preview": [*bench.engine(clip), "--serve", str(free_port()), "--preview"],
-            "api.records": [*_FLOORS, "api", clip, bench.graph, *bench.options],
+            "api.records": [
+                "/usr/bin/env",
+                *(f"-u{name}" for name in ONE_THREAD),
+                *_FLOORS,
+                "api",
+                clip,
+                bench.graph,
+                *bench.options,
+            ],
             "several, one output": bench.engine(*several),
             "several, a folder": [*bench.engine(*several), "-o", f"{bench.scratch}/results-{seconds}/"],
         }
