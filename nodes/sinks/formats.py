@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -13,6 +14,11 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 def json_line(row: Mapping[str, Any]) -> bytes:
     return json.dumps(row, allow_nan=False).encode() + b"\n"
+
+
+def json_names(line: bytes) -> list[str]:
+    """The keys in a line of ours, which may be cut short."""
+    return re.findall(r'(?:^\{|, )"([^"]*)": ', line.decode(errors="replace"))
 
 
 def header_columns(header: bytes) -> list[str]:

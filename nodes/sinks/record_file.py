@@ -22,6 +22,11 @@ def write_all(descriptor: int, content: bytes) -> None:
         content = content[os.write(descriptor, content) :]
 
 
+def _kind(names: list[str]) -> tuple[list[str], bool]:
+    """What tells records from the results of `measure`, which have no `t`, and from a waveform, which has no status."""
+    return names[:3], "status" in names
+
+
 class RecordFile:
     """Rows go to a draft that `close` publishes. After `go_live`, which comes first, they go to the file itself."""
 
@@ -89,12 +94,12 @@ class RecordFile:
         """Take up the file's columns and end a line that a power cut tore. False if it holds no such records."""
         if not self._output.file.exists():
             return False
-        names = list(row)
         with self._output.file.open("r+b") as file:
             first = file.readline(_LINE_BYTES)
-            if not first.startswith((",".join(names[:3]) if self._is_csv else f'{{"{names[0]}":').encode()):
+            names = formats.header_columns(first) if self._is_csv else formats.json_names(first)
+            if _kind(names) != _kind(list(row)):
                 return False
-            self._columns = formats.header_columns(first) if self._is_csv else []
+            self._columns = names if self._is_csv else []
             file.seek(max(0, file.seek(0, os.SEEK_END) - _LINE_BYTES))
             if torn := file.read().rpartition(b"\n")[2]:
                 # In CSV an open quote would swallow the next record.

@@ -75,6 +75,17 @@ def test_a_file_that_holds_no_records_is_set_aside(tmp_path, name):
     assert aside.read_text() == "t,ppg\n0,1\n"
 
 
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl"])
+def test_a_camera_carries_on_only_rows_of_its_own_kind(tmp_path, name):
+    place = {"source": 'a", "t": 1', "face": 0}
+    record, waveform, result = place | {"t": 1, "status": "ok"}, place | {"t": 1, "ppg": 0}, place | {"status": "ok"}
+    for row in (waveform, record, record, result, record):
+        write(tmp_path / name, CAMERA, row)
+    read = read_csv if name == "out.csv" else lambda path: parse_records(path.read_text())
+    held = [[list(row) for row in read(path)] for path in [*sorted(tmp_path.glob("*.earlier.*")), tmp_path / name]]
+    assert held == [[list(waveform)], [list(record)] * 2, [list(result)], [list(record)]]
+
+
 def test_a_cameras_log_survives_a_recording_and_being_moved(tmp_path):
     path, row = tmp_path / "out.jsonl", {"source": "door", "latency_ms": 9}
     writer = RecordWriter(path=path)
