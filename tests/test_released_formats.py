@@ -95,7 +95,11 @@ def test_a_recording_of_any_edge_opens_whole(path):
 
 @pytest.mark.parametrize(
     ("graph", "node"),
-    [("bp_live", "roi"), ("bp_live", "window"), ("heart_rate", "rate"), (GRAPHS / "bp_live.yaml", "roi")],
+    [
+        *(("bp_live", node) for node in ("roi", "window", "record")),
+        *(("heart_rate", node) for node in ("rate", "record")),
+        (GRAPHS / "bp_live.yaml", "roi"),
+    ],
 )
 def test_a_recording_plays_into_a_graph(graph, node):
     assert_reads_as_then(list(api.records(graph, RELEASED / f"recordings/{node}.rppg")))

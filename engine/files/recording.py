@@ -3,6 +3,7 @@
 The file is a msgpack stream: a header map, then each message as the list of its frames, the last being `End`.
 """
 
+import logging
 import os
 import time
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
@@ -22,6 +23,8 @@ from rppg_engine.engine.graph.wiring import Graph
 from rppg_engine.engine.message import NO_KEY, End, Keyed, Message, Payload, Skip, Tick
 from rppg_engine.engine.node import Capture, Node, Source
 from rppg_engine.engine.transport import codec
+
+logger = logging.getLogger(__name__)
 
 FORMAT = "rppg-engine recording"
 FORMAT_VERSION = 1
@@ -199,10 +202,24 @@ def replaying(graph: Graph, inputs: Sequence[str] | Mapping[str, str]) -> Graph:
         raise UsageError(f"{replays[0].input} is a recording of an edge; run it apart from other kinds of input")
     if name not in graph.steps:
         raise UsageError(f"{replays[0].input} holds the output of the node {name!r}, which {graph.origin} lacks")
-    # The recording stands in for these nodes, so what the graph asks of them has to be what they did.
-    for node, asked in _origin(graph.upstream_of([name])).items():
-        for replay in replays:
-            done = replay.header["origin"].get(node, {"class": None})
-            if done["class"] != asked["class"] or done["parameters"] | asked["parameters"] != done["parameters"]:
-                raise UsageError(f"{replay.input} was recorded with other settings of {node!r}; record it again")
+    for replay in replays:
+        _check_origin(replay, graph.upstream_of([name]), name)
     return graph.starting_at(name, replays[0])
+
+
+def _check_origin(replay: Replay, before: Graph, name: str) -> None:
+    """The recording stands in for the nodes of `before`, so what the graph asks of them has to be what they did."""
+    made: Origin = replay.header["origin"]
+    needed = {name} | {
+        producer
+        for step in before.steps.values()
+        for port, producer in step.producers.items()
+        if step.name in made and not step.ports.inputs[port].optional
+    }
+    for node, asked in _origin(before).items():
+        done = made.get(node, {"class": None})
+        # A later release may give a shipped graph another optional node, and older recordings still have to play.
+        if node not in made and node not in needed and not asked["parameters"]:
+            logger.warning("%s was recorded without the node %r, and lacks what that adds", replay.input, node)
+        elif done["class"] != asked["class"] or done["parameters"] | asked["parameters"] != done["parameters"]:
+            raise UsageError(f"{replay.input} was recorded with other settings of {node!r}; record it again")

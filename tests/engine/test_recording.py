@@ -64,6 +64,13 @@ def test_a_setting_that_a_replay_would_ignore_is_refused(tmp_path):
             Run(chain(Count(), other, Total()), [path])
 
 
+def test_a_node_that_the_recording_never_passed_through_is_refused(tmp_path):
+    path = record(chain(Count(), Scale()), "n1", tmp_path / "edge.rppg")
+    graph = chain(Count()).add("between", SkipOdd(), number="n0").add("n1", Scale(), number="between")
+    with pytest.raises(UsageError, match="other settings of 'between'"):
+        Run(graph, [path])
+
+
 def test_a_graph_that_needs_more_than_the_recording_says_so(tmp_path):
     graph = chain(Count(), Scale()).add("sum", Add(), left="n0", right="n1")
     with pytest.raises(UsageError, match="'sum': it also needs 'n0'"):
