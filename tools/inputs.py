@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rppg_engine.engine import RunError
+from rppg_engine.engine.files.output import without_copies
 from rppg_engine.engine.graph.document import expand_environment
 from rppg_engine.nodes.video.urls import public_name
 
@@ -20,7 +21,7 @@ def expand_inputs(inputs: Sequence[str]) -> list[str]:
     for text in inputs:
         if is_pattern(text):
             matches = sorted(glob.glob(os.path.expanduser(text), recursive=True))  # noqa: PTH111, PTH207
-            if not matches:
+            if not (matches := without_copies(matches, text)):
                 raise RunError(f"{text} does not exist, and no file matches it as a pattern")
             expanded += matches
         else:

@@ -11,12 +11,13 @@ import filecmp
 import itertools
 import logging
 import os
+import re
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from rppg_engine.engine.errors import OutputClosedError, RunError
 from rppg_engine.engine.files.locks import Lock
@@ -26,6 +27,9 @@ logger = logging.getLogger(__name__)
 EARLIER = "earlier."
 TIME_PATTERN = f"{'[0-9]' * 8}T{'[0-9]' * 6}.{'[0-9]' * 6}Z"
 """Matches, as a glob, the time in the name of a file that was set aside."""
+_COPY = re.compile(rf"\b(earlier)\.{TIME_PATTERN}|\.(partial)(?:-\d+)?\.\w+$")
+
+Name = TypeVar("Name", str, Path)
 
 
 class Output:
@@ -50,6 +54,8 @@ class Output:
         self._keep_unfinished, self._keep_earlier = keep_unfinished, keep_earlier
         self._draft: Path | None = None
         with writing(path):
+            with suppress(FileNotFoundError):
+                path.stat()  # `exists` would hide a loop of links.
             if path.is_dir():
                 raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
             if path.exists() and not os.access(path, os.W_OK):
@@ -194,6 +200,17 @@ def write_file(path: Path, content: bytes | str, *, private: bool = True, keep_e
 def partial_name(path: Path, attempt: int = 1) -> Path:
     """Where an output that keeps its unfinished drafts has them."""
     return path.with_suffix(f".partial{f'-{attempt}' if attempt > 1 else ''}{path.suffix}")
+
+
+def without_copies(matches: Sequence[Name], pattern: Name) -> list[Name]:
+    """`matches` less the kept and unfinished copies of outputs, unless their `pattern` asks for those by name."""
+    wanted = []
+    for each in matches:
+        if (copy := _COPY.search(str(each))) and (copy[1] or copy[2]) not in str(pattern):
+            logger.warning("%s is left out, as an earlier or unfinished output; name it to use it", each)
+        else:
+            wanted.append(each)
+    return wanted
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """A run's inputs: one source node for each, and none of them written over."""
 
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -34,16 +35,16 @@ def sources_for(graph: Graph, inputs: Sequence[str] | Mapping[str, str]) -> dict
 
 def refuse_overwriting(graph: Graph, sources: Mapping[str, Source]) -> None:
     inputs = [Path(each) for each in (graph.origin, *(source.input for source in sources.values())) if each]
-    written: dict[Path, str] = {}
+    written: dict[str, str] = {}
     for step in graph.steps.values():
         for path in step.node.writes():
             if any(_same_file(path, each) for each in inputs):
                 raise UsageError(f"{path} is an input of this run, so it cannot be an output")
-            if (other := written.get(path.resolve())) == step.name:
+            if (other := written.get(real := os.path.realpath(path))) == step.name:
                 raise UsageError(f"{path} is named for two outputs; give each a file of its own")
             if other:
                 raise step.error(f"{other!r} writes {path} too")
-            written[path.resolve()] = step.name
+            written[real] = step.name
             if len(sources) > 1 and not isinstance(step.node, Sink):
                 raise UsageError(f"{path} can hold only one source; give -o a folder, or run each source by itself")
 

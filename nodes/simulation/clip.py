@@ -2,8 +2,8 @@
 
 import dataclasses
 import json
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,6 +26,7 @@ from rppg_engine.nodes.simulation.skin import tone_of
 from rppg_engine.nodes.video.files import VideoFile
 
 TRUTH_VERSION = 1
+VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".webm")
 DEFAULT_CRF = 0
 """H.264 is then lossless, as the public data sets are. Loss takes much of the pulse out of a small face."""
 _TRUTH_HZ = 60
@@ -65,7 +66,7 @@ def write_clip(path: Path, scene: Scene, codec: str = "h264", crf: int = DEFAULT
         _subject_truth(subject, load_portrait(subject.portrait).tone, scene.seconds)
         for subject in settings.pop("subjects")
     ]
-    with _truth_of(path) as truth:
+    with _truth_of(path, scene.subjects) as truth:
         write_video(path, Renderer(scene).frames(), scene.fps, codec, crf)
         truth |= {"scene": settings, "subjects": subjects}
     return path
@@ -94,7 +95,7 @@ def write_implanted(
     blood = Blood(subject.pulse or np.zeros_like, subject.strength, np.random.default_rng(seed), subject.recoil)
     # Cameras and phones code with more care than the preset that keeps rendering quick.
     preset = {"preset": "medium"} if codec == "h264" and crf else {}
-    with _truth_of(path) as truth:
+    with _truth_of(path, [subject]) as truth:
         write_video(path, implant(frames(), blood, Sensor(DITHER, seed=seed)), fps, codec, crf, private=True, **preset)
         settings = {"seconds": seconds, "fps": fps, "seed": seed, "codec": codec, "crf": crf}
         painted = _subject_truth(subject, float(np.median(tones)), seconds) | {"colour": blood.colour.round(3).tolist()}
@@ -103,15 +104,28 @@ def write_implanted(
 
 
 @contextmanager
-def _truth_of(path: Path) -> Iterator[dict[str, Any]]:
+def _truth_of(path: Path, subjects: Sequence[Subject]) -> Iterator[dict[str, Any]]:
     """A truth to fill while the video `path` is written."""
     # The truth is written last, so a video that is newer than it came from somewhere else.
     if path.exists() and not (truth_path(path).exists() and truth_path(path).stat().st_mtime >= path.stat().st_mtime):
         raise UsageError(f"{path} exists and is not a rendered clip; choose another name, or delete it")
     with Output(truth_path(path), private=False) as truth_file:
+        _refuse_changing_a_shared_truth(path, subjects)
         truth: dict[str, Any] = {"version": TRUTH_VERSION}
         yield truth
         truth_file.draft.write_text(json.dumps(truth) + "\n", encoding="utf-8")
+
+
+def _refuse_changing_a_shared_truth(path: Path, subjects: Sequence[Subject]) -> None:
+    """Videos whose names differ only in the extension have one truth file."""
+    others = [other for other in map(path.with_suffix, VIDEO_SUFFIXES) if other != path and other.exists()]
+    if not others:
+        return
+    with suppress(FileNotFoundError, ValueError, LookupError, TypeError):  # Then there is no truth to lose.
+        old = json.loads(truth_path(path).read_bytes())
+        pulses = [_subject_truth(each, 0.0, old["scene"]["seconds"])["ppg"] for each in subjects]
+        if pulses != [each["ppg"] for each in old["subjects"]]:
+            raise UsageError(f"{truth_path(path)} is the truth of {others[0]}, with another pulse; choose another name")
 
 
 def write_video(

@@ -13,6 +13,9 @@ from pathlib import Path
 
 import pytest
 
+from rppg_engine.engine.files.output import write_file
+from rppg_engine.tools.inputs import expand_inputs
+from rppg_engine.training.datasets.videos import find_videos
 from support.command import COMMAND, parse_records, rppg_engine
 from support.released import FACE, RELEASED
 
@@ -97,6 +100,34 @@ def test_a_killed_command_leaves_the_old_or_the_new_and_a_whole_one_keeps_the_ol
     assert left in (old, output.read_bytes())
     assert old in contents()
     assert stat.S_IMODE(output.stat().st_mode) == 0o640
+
+
+@pytest.mark.parametrize("name", ["run", "report", "draw"])
+def test_an_output_that_links_to_itself_is_a_clear_error(name):
+    arguments, output = WRITERS[name]
+    Path(output).symlink_to(output)
+    result = rppg_engine(*arguments)
+    assert (result.returncode, result.stderr.count("\n"), "symbolic links" in result.stderr) == (1, 1, True)
+
+
+def test_a_pattern_leaves_out_kept_and_unfinished_copies_unless_it_names_them():
+    for content in ("old", "new"):
+        write_file(Path("short.mp4"), content)
+    Path("short.partial-2.mp4").touch()
+    assert expand_inputs(["*.mp4"]) == ["short.mp4"]
+    assert find_videos([Path()]) == [Path("short.mp4")]
+    assert (len(expand_inputs(["*.earlier.*"])), len(expand_inputs(["*partial*"]))) == (2, 1)
+
+
+def test_a_clip_never_changes_the_truth_of_its_namesake():
+    def simulate(*arguments):
+        return rppg_engine("simulate", "--seconds", "0.3", "--size", "64x64", *arguments)
+
+    assert [simulate("-o", name).returncode for name in ("clip.mp4", "clip.mkv")] == [0, 0]
+    truth = Path("clip.truth.json").read_bytes()
+    result = simulate("-o", "clip.mov", "--pulse", "120")
+    assert (result.returncode, "is the truth of clip.mkv" in result.stderr) == (2, True)
+    assert Path("clip.truth.json").read_bytes() == truth
 
 
 def test_a_missing_second_input_costs_no_earlier_records():

@@ -1,5 +1,6 @@
 """`rppg-engine simulate`."""
 
+from os.path import realpath
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -89,7 +90,7 @@ def simulate(
     tables = [Path(text) for text in filter(None, [*pulses, breathing]) if simulating.names_a_table(text)]
     for source in (sources := [*(portrait or []), *filter(None, [into, motion_from]), *tables]):
         for path in (output, truth_path(output)):
-            if path.resolve() == source.resolve() or (path.exists() and source.exists() and path.samefile(source)):
+            if realpath(path) == realpath(source) or (path.exists() and source.exists() and path.samefile(source)):
                 raise UsageError(f"{source} is an input and would be overwritten; -o names the video to write")
     require(sources)
     shape = simulating.parse_numbers(harmonics, "--harmonics")

@@ -10,7 +10,8 @@ from typing import Literal, get_args
 import numpy as np
 
 from rppg_engine.engine import UsageError
-from rppg_engine.nodes.simulation.clip import TRUTH_VERSION, truth_path
+from rppg_engine.engine.files.output import without_copies
+from rppg_engine.nodes.simulation.clip import TRUTH_VERSION, VIDEO_SUFFIXES, truth_path
 from rppg_engine.nodes.tables import Row, read_table, read_waveform
 from rppg_engine.training.datasets import mcd
 from rppg_engine.training.datasets.labels import label
@@ -20,7 +21,6 @@ Kind = Literal["real", "implanted", "rendered"]
 """A person's own pulse, a known pulse painted on real video, or an animated portrait."""
 
 _BESIDE = (".truth.json", ".ppg.csv")
-_VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".webm")
 _REFERENCE_COLUMNS = ("reference", "ppg")
 _RATE_COLUMNS = ("hr_bpm", "mean_hr_bpm", "bpm", "hr")
 _NOT_GROUPS = ("video", "person", "skin_tone", "t", *_REFERENCE_COLUMNS, *_RATE_COLUMNS)
@@ -63,7 +63,7 @@ def load_clips(path: Path) -> list[Clip]:
     if (path / "manifest.csv").exists():
         return _manifest(path / "manifest.csv")
     clips = [*_ubfc_1(path), *_ubfc_2(path), *_pure(path)]
-    videos = [video for video in sorted(path.glob("[!.]*")) if video.suffix.lower() in _VIDEO_SUFFIXES]
+    videos = [video for video in sorted(path.glob("[!.]*")) if video.suffix.lower() in VIDEO_SUFFIXES]
     if not (clips := clips or [_video(video) for video in videos if _beside(video)]):
         raise UsageError(
             f"{path}: found no manifest.csv, no UBFC-rPPG, PURE or MCD-rPPG recording, "
@@ -77,7 +77,8 @@ def find_videos(paths: Sequence[Path]) -> list[Path]:
     videos: list[Path] = []
     for path in paths:
         found = [path] if path.is_file() else path.glob("[!.]*") if path.is_dir() else path.parent.glob(path.name)
-        if not (found := sorted(each for each in found if each == path or each.suffix.lower() in _VIDEO_SUFFIXES)):
+        found = sorted(each for each in found if each == path or each.suffix.lower() in VIDEO_SUFFIXES)
+        if not (found := without_copies(found, path)):
             raise UsageError(f"{path}: found no video")
         videos += found
     return list(dict.fromkeys(videos))
