@@ -18,13 +18,17 @@ OVERLOADED = Skip("overloaded")
 BEHIND = 0.4
 """The share of the latency bound from which a source is behind. What is left covers one window's work."""
 THIN_AFTER_SECONDS = 0.4
-PAUSE_AFTER_SECONDS = 1.2
+PAUSE_AFTER_SECONDS = 1.8
 """Longer, since a pause costs a whole window, but short of `longest_backlog`."""
 SETTLING_SECONDS = 0.4
 """Until a change shows in the reports, which come four times a second."""
 TRIAL_SECONDS = 5.0
 """Until a resumed camera has connected, had a keyframe and shown its load."""
 RETRY_SECONDS = (4.0, 32.0)
+COST_SECONDS = 2.0
+"""Over which a source's cost is averaged: longer than the usual time between keyframes."""
+HEADROOM = 0.95
+"""The share of a load that did not fit at which another source is worth a try."""
 TURN_SECONDS = 180.0
 """How long a camera is served while others wait. Each turn begins with about 12 s without a reading, which is 7%."""
 
@@ -95,7 +99,11 @@ class Overload:
         self._behind: dict[int, tuple[float, float]] = {}  # Since when, and the longest lag since.
         self._paused_at = self._resumed_at = self._swapped_at = -math.inf
         self._retry_seconds = RETRY_SECONDS[0]
-        self._trial_size = 1
+        self._costs: dict[int, float] = {}
+        """The share of a core that each source took when it was last served."""
+        self._too_much = 0.0
+        """The cores that the served sources asked for when the last had to be paused."""
+        self._looked_at = -math.inf
 
     def decide(self, now: float, loads: Mapping[int, Load]) -> dict[int, Share]:
         """The share of each source in `loads`. Call it several times a second."""
@@ -103,6 +111,7 @@ class Overload:
         self._waiting = [each for each in self._waiting if each in loads]
         served = sorted(loads.keys() - self._waiting, key=lambda each: self._shares[each].rank)
         self._note_lags(now, {each: loads[each].lag for each in served})
+        self._note_costs(now, {each: loads[each] for each in served if loads[each].interval})
         crowded = 2 * len(self._behind) > len(served) > 1
         on_trial = self._paused_at < self._resumed_at > now - 2 * TRIAL_SECONDS
         # A trial that puts the others behind too has failed, and is not waited out.
@@ -121,6 +130,7 @@ class Overload:
         if starved and now - self._paused_at > SETTLING_SECONDS:
             # Those that have had no time at all go together; but if all are that late, half of them may well fit.
             hopeless = [each for each in starved if loads[each].lag > PAUSE_AFTER_SECONDS]
+            self._too_much = self._cost_of(served)
             self._pause(now, hopeless[-(len(served) // 2) :] or starved[-1:])
         elif self._waiting and not starved:
             self._admit(now, served)
@@ -134,6 +144,15 @@ class Overload:
                 # A backlog that drains needs no help.
                 self._behind[source] = (now, lag) if lag < 0.8 * longest else (since, max(lag, longest))
 
+    def _note_costs(self, now: float, loads: Mapping[int, Load]) -> None:
+        weight, self._looked_at = min(1.0, (now - self._looked_at) / COST_SECONDS), now
+        for source, load in loads.items():
+            cost = (load.decoding + load.nodes / self._shares[source].stride) / load.interval
+            self._costs[source] = weight * cost + (1 - weight) * self._costs.get(source, cost)
+
+    def _cost_of(self, sources: list[int]) -> float:
+        return sum(self._costs.get(each, 0.0) for each in sources)
+
     def _pause(self, now: float, sources: list[int]) -> None:
         if not self._waiting:
             self._swapped_at = now
@@ -141,15 +160,20 @@ class Overload:
             self._retry_seconds = RETRY_SECONDS[0]
         elif self._resumed_at > self._paused_at:
             self._retry_seconds = min(2 * self._retry_seconds, RETRY_SECONDS[1])
-        self._paused_at, self._trial_size = now, 1
+        self._paused_at = now
         self._waiting[:0] = sources  # They have not had their turn.
         self._shares |= dict.fromkeys(sources, Share(paused=True))
 
     def _admit(self, now: float, served: list[int]) -> None:
-        """Try whether more sources fit, twice as many after each success, or let the longest served make way."""
-        if not served or now > max(self._paused_at + self._retry_seconds, self._resumed_at + TRIAL_SECONDS):
-            count, self._resumed_at = self._trial_size, now
-            self._trial_size = min(2 * count, len(self._shares))
+        """Try whether more sources fit, or let the longest served make way."""
+        # There is room after a slow spell of the machine, or when too many were paused at once. Half of it is tried.
+        spare = HEADROOM * self._too_much - self._cost_of(served)
+        room = sum(
+            cost < spare for cost in itertools.accumulate(self._costs.get(each, spare) for each in self._waiting)
+        )
+        retry_seconds = RETRY_SECONDS[0] if room else self._retry_seconds
+        if not served or now > max(self._paused_at + retry_seconds, self._resumed_at + TRIAL_SECONDS):
+            count, self._resumed_at = max(1, math.ceil(room / 2)), now
         elif now - self._swapped_at > TURN_SECONDS / len(served):
             count, self._swapped_at = 1, now
             self._waiting.append(served[0])

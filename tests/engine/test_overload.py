@@ -85,6 +85,12 @@ def test_all_cameras_return_when_the_load_goes():
     assert per_second(cameras, 99, 109) == 10
 
 
+def test_the_cameras_that_a_slow_spell_paused_return_at_once_although_earlier_trials_failed():
+    cameras = simulate(12, 125, lambda now: INTERVAL / (4.5 if 80 < now < 86 else 8.5))
+    assert per_second(cameras, 87, 92) <= 5
+    assert per_second(cameras, 114, 124) >= 7
+
+
 def test_a_stall_of_the_machine_costs_a_late_window_or_two_and_no_camera():
     stalls = iter([0.8])
     cameras = simulate(4, 30, lambda now: next(stalls, 0.012) if 15.5 < now < 15.7 and now % REPORTS > 0.1 else 0.012)
@@ -104,9 +110,18 @@ def test_every_frame_is_used_again_when_the_nodes_speed_up():
     assert camera.share.stride == 1
 
 
+def test_a_costly_camera_that_never_fits_beside_cheap_ones_is_tried_ever_more_rarely():
+    policy, shares, trials = Overload(BOUND), {}, 0
+    for step in range(4 * 55):
+        loads = {each: Load(0.0, 0.005, 0.0, INTERVAL) for each in range(3)} | {3: Load(1.0, 0.085, 0.0, INTERVAL)}
+        before, shares = shares, dict(policy.decide(step / 4, loads))
+        trials += bool(before) and before[3].paused and not shares[3].paused
+    assert trials == 3
+
+
 def test_a_paused_camera_takes_the_place_of_one_that_has_ended():
     policy, late = Overload(BOUND), Load(lag=1.0)
-    for step in range(10):
+    for step in range(11):
         shares = policy.decide(step / 4, {0: Load(), 1: late})
     assert [share.paused for share in shares.values()] == [False, True]
     assert not policy.decide(2.6, {1: Load()})[1].paused
