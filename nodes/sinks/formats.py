@@ -22,7 +22,7 @@ def json_names(line: bytes) -> list[str]:
 
 
 def header_columns(header: bytes) -> list[str]:
-    return next(csv.reader([header.decode(errors="replace").rstrip()]))
+    return next(csv.reader(header.decode(errors="replace").splitlines()), [])
 
 
 def csv_line(values: Iterable[Any]) -> bytes:

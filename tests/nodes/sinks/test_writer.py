@@ -86,6 +86,14 @@ def test_a_camera_carries_on_only_rows_of_its_own_kind(tmp_path, name):
     assert held == [[list(waveform)], [list(record)] * 2, [list(result)], [list(record)]]
 
 
+@pytest.mark.parametrize("content", [b"t,ppg\r0,1\r", b'\xff\0"', b"\n"])
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl"])
+def test_a_camera_sets_any_other_content_aside(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    write(tmp_path / name, CAMERA, {"source": "a", "t": 1})
+    assert [path.read_bytes() for path in tmp_path.glob("*.earlier.*")] == [content]
+
+
 def test_a_cameras_log_survives_a_recording_and_being_moved(tmp_path):
     path, row = tmp_path / "out.jsonl", {"source": "door", "latency_ms": 9}
     writer = RecordWriter(path=path)

@@ -19,6 +19,8 @@ from rppg_engine.tools.rigs.soak.servers import free_port
 from rppg_engine.tools.running.profile import node_totals
 
 Row = dict[str, Any]
+# A program of the user's lacks the thread settings that this command has given itself.
+_USERS_THREADS = ["/usr/bin/env", *(f"-u{name}" for name in ONE_THREAD)]
 _FLOORS = [sys.executable, "-m", "rppg_engine.tools.rigs.bench.floors"]
 # The peers take minutes and gigabytes, so they and the longest run are measured at one size.
 MAIN_HEIGHT = 720
@@ -104,19 +106,10 @@ def interfaces(bench: Bench) -> Iterator[Row]:
         several = [clip.with_stem(f"{clip.stem}-{index}") for index in range(max(2, usable_cores()))]
         for each in several:
             each.hardlink_to(clip)
-        # A program of the user's lacks the thread settings that this command has given itself.
         commands: dict[str, Any] = {
             "run": bench.engine(clip),
             "run --serve --preview": [*bench.engine(clip), "--serve", str(free_port()), "--preview"],
-            "api.records": [
-                "/usr/bin/env",
-                *(f"-u{name}" for name in ONE_THREAD),
-                *_FLOORS,
-                "api",
-                clip,
-                bench.graph,
-                *bench.options,
-            ],
+            "api.records": [*_USERS_THREADS, *_FLOORS, "api", clip, bench.graph, *bench.options],
             "several, one output": bench.engine(*several),
             "several, a folder": [*bench.engine(*several), "-o", f"{bench.scratch}/results-{seconds}/"],
         }
